@@ -1,0 +1,99 @@
+"""Whether a dataset can be trained on, and which of its rows to hold out."""
+
+from explaincheck.errors import InputError
+from explaincheck.seeds import derive_seed
+from explaincheck.text.dataset import Dataset, Label
+from explaincheck.text.table import fold, quote
+
+MIN_LABELLED_ROWS = 100
+
+
+def duplicate_key(text: str) -> str:
+    """Equal for texts that differ only in letter case or spacing."""
+    return "".join(text.casefold().split())
+
+
+def hold_out(dataset: Dataset, size: int, seed: int) -> list[bool]:
+    """Mark about `size` rows as held out, never parting duplicate texts or the rows of a group.
+
+    The choice depends on the texts and the seed, not on the order of the rows.
+    """
+    keys = [duplicate_key(text) for text in dataset.texts]
+    clusters = _clusters(keys, [fold(group) for group in dataset.groups])
+    if size > 0 and len(clusters) < 2:
+        raise InputError(
+            f"{dataset.source} cannot be split: equal texts and groups tie all its rows together. "
+            "Add different texts, or give --group a column with more values."
+        )
+    clusters.sort(key=lambda rows: derive_seed(seed, "hold out", min(keys[row] for row in rows)))
+    chosen: set[int] = set()
+    for rows in clusters:
+        if len(chosen) + len(rows) <= size:
+            chosen.update(rows)
+    if size > 0 and not chosen:
+        chosen.update(min(clusters, key=len))
+    return [row in chosen for row in range(len(keys))]
+
+
+def _clusters(*keyings: list[str]) -> list[list[int]]:
+    """The sets of rows that are linked, directly or through others, by an equal key."""
+    parents = list(range(len(keyings[0])))
+
+    def root(row: int) -> int:
+        while parents[row] != row:
+            parents[row] = parents[parents[row]]
+            row = parents[row]
+        return row
+
+    for keys in keyings:
+        first_with: dict[str, int] = {}
+        for row, key in enumerate(keys):
+            parents[root(row)] = root(first_with.setdefault(key, row))
+    clusters: dict[int, list[int]] = {}
+    for row in range(len(parents)):
+        clusters.setdefault(root(row), []).append(row)
+    return list(clusters.values())
+
+
+def check_trainable(dataset: Dataset) -> None:
+    """Refuse a dataset from which no model could learn."""
+    if problems := training_problems(dataset):
+        raise InputError(f"{dataset.source}: {' '.join(problems)}")
+
+
+def training_problems(dataset: Dataset) -> list[str]:
+    if not dataset.labels:
+        return ["There are no labels. Name a column with --label."]
+    return [problem for label in dataset.labels for problem in _label_problems(label)]
+
+
+def _label_problems(label: Label) -> list[str]:
+    name = quote(label.name)
+    values = [value for value in label.values if value is not None]
+    distinct = set(values)
+    problems = []
+    if len(distinct) == 1:
+        only = f"class, {quote(label.classes[int(values[0])])}" if label.classes else "rating"
+        problems.append(
+            f"{name} has only one {only}, so there is nothing to learn. "
+            "Add rows with another, or name another column with --label."
+        )
+    if len(values) < MIN_LABELLED_ROWS:
+        problems.append(
+            f"{name} has too few labelled rows to train on: {len(values)}. "
+            f"Give at least {MIN_LABELLED_ROWS}."
+        )
+    elif _looks_like_ids(label, distinct, len(values)):
+        problems.append(
+            f"{name} has {len(distinct):,} different values in {len(values):,} rows, so it looks "
+            "like an id rather than a label. Name another column with --label."
+        )
+    return problems
+
+
+def _looks_like_ids(label: Label, distinct: set[float], rows: int) -> bool:
+    if label.scale is None:
+        return 2 * len(distinct) > rows
+    low, high = label.scale
+    ratings = (low + value * (high - low) for value in distinct)
+    return len(distinct) == rows and all(abs(rating - round(rating)) < 1e-4 for rating in ratings)
