@@ -59,7 +59,7 @@ def choose_text(table: Table, taken: Sequence[Column]) -> tuple[Column, list[str
 
 def choose_label(table: Table, taken: Sequence[Column]) -> tuple[Column, list[str]]:
     """The label column and notes on the choice."""
-    free = [column for column in _free(table, taken) if any(column.cells)]
+    free = [column for column in _free(table, taken) if set(column.cells) != {""}]
     named = [column for column in free if bare_name(column.name) in LABEL_NAMES]
     candidates = [column for column in free if column in named or _holds_labels(column)] or free
     return _settle(table, "label", "--label", named or candidates, candidates)

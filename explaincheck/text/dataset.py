@@ -60,6 +60,12 @@ def read_dataset(
     labels = [labels] if isinstance(labels, str) else labels
     corpus = _load(source, [name for name in (text, *labels, group) if name])
     table = corpus.table
+    if len(table.columns) == 1:
+        raise InputError(
+            f"{table.path} has only one column, {quote(table.columns[0].name)}, but texts and "
+            "labels are both needed. Add a column, or check the separator (comma, semicolon or "
+            "tab). Texts without labels go to --pool."
+        )
     group = group or corpus.group
     group_column = find_column(table, group, "--group") if group else None
     found = [find_column(table, name, "--label") for name in labels or corpus.labels]
@@ -87,9 +93,9 @@ def read_pool(source: str | Path, *, text: str | None = None) -> Dataset:
     """Read texts without labels, from any dataset or from a .txt file with one text a line."""
     corpus = _load(source, [text] if text else [], plain_lines=True)
     table = corpus.table
-    # A file of plain lines has no names, and --text was then meant for the labelled file.
-    if [column.name for column in table.columns] == ["text"]:
-        text = "text"
+    # With one column there is no choice, and any --text was meant for the labelled file.
+    if len(table.columns) == 1:
+        text = table.columns[0].name
     column, notes = _text_column(table, text or corpus.text, [])
     group_column = find_column(table, corpus.group, "--group") if corpus.group else None
     return _assemble(str(source), table, column, _texts(table, column), [], group_column, notes)
@@ -129,13 +135,19 @@ def _texts(table: Table, column: Column) -> dict[int, str]:
                 f"{table.place(row)}: the text has {len(cell):,} characters, over the limit of "
                 f"{limits.MAX_TEXT_CHARACTERS:,}. Shorten or remove it."
             )
-        texts[row] = unicodedata.normalize("NFC", cell.replace("\r\n", "\n").replace("\r", "\n"))
+        texts[row] = _plain(cell)
     if not texts:
         raise InputError(
             f"{table.path}: every text in {quote(column.name)} is empty. "
             "Name another column with --text."
         )
     return texts
+
+
+def _plain(text: str) -> str:
+    """One spelling for what looks the same: line ends, no-break spaces and accents."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text.replace("\u00a0", " ").replace("\u202f", " "))
 
 
 def _assemble(

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -28,8 +29,12 @@ def read_delimited(path: str, text: str, wanted: Sequence[str]) -> Table:
         separator, text = hint[1], text[hint.end() :]
     else:
         separator = _find_separator(text, TEXT_NAMES | {bare_name(name) for name in wanted})
-    rows = _tab_rows(path, text) if separator == "\t" else _quoted_rows(path, text, separator)
-    return replace(table_from_rows(path, rows, "line", wanted), decimal_comma=separator == ";")
+    if separator == "\t":
+        rows, notes = _tab_rows(path, text)
+    else:
+        rows, notes = _quoted_rows(path, text, separator), ()
+    table = table_from_rows(path, rows, "line", wanted)
+    return replace(table, notes=notes + table.notes, decimal_comma=separator == ";")
 
 
 def _find_separator(text: str, known: frozenset[str]) -> str:
@@ -37,16 +42,17 @@ def _find_separator(text: str, known: frozenset[str]) -> str:
     head = text[: 4 * limits.MAX_TEXT_CHARACTERS]
     fits = {}
     for separator in _SEPARATORS:
-        quoting = csv.QUOTE_NONE if separator == "\t" and '\t"' not in head else csv.QUOTE_MINIMAL
-        reader = csv.reader(
-            io.StringIO(head), delimiter=separator, quoting=quoting, skipinitialspace=True
-        )
+        # In TSV without quoting, an open quote would swallow the rows that follow.
+        sample = head.replace('"', "") if separator == "\t" else head
+        reader = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
         rows = list(islice((row for row in reader if "".join(row).strip()), _SAMPLE_ROWS))
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
             continue
         share = max(widths.values()) / len(rows)
-        first = next(row for row in rows if len(row) > 1 and widths[len(row)] > 0)
+        if separator == "\t" and len(rows[0]) > 1:
+            share = max(share, 0.75)  # Texts with line breaks hide how regular the rows are.
+        first = next(row for row in rows if len(row) > 1)
         fits[separator] = (any(bare_name(cell) in known for cell in first), share)
     best = max(fits, key=fits.__getitem__, default=_NO_SEPARATOR)
     named, share = fits.get(best, (False, 0))
@@ -75,21 +81,30 @@ def _quoted_rows(path: str, text: str, separator: str) -> list[Row]:
     return rows
 
 
-def _tab_rows(path: str, text: str) -> list[Row]:
+def _tab_rows(path: str, text: str) -> tuple[list[Row], tuple[str, ...]]:
     """Spreadsheets quote their TSV. Research corpora do not, and their quotes are text."""
     plain = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1)]
     if '"' not in text:
-        return plain
-    widths = [len(cells) for _, cells in plain if "".join(cells).strip()]
-    start = next((index for index, width in enumerate(widths) if width > 1), 0)
-    regular = len(set(widths[start:])) == 1
-    try:
+        return plain, ()
+    with suppress(InputError):
         quoted = _quoted_rows(path, text, "\t")
-    except InputError:
-        return plain
-    merges_lines = sum(bool("".join(cells).strip()) for _, cells in quoted) < len(widths)
+        if not _quotes_are_text(plain, quoted):
+            return quoted, ()
+    return plain, ("Each line is read as one row, and its double quotes as part of the text.",)
+
+
+def _quotes_are_text(plain: Sequence[Row], quoted: Sequence[Row]) -> bool:
+    """Decide between the two readings of a file that has both."""
+    width = max(len(cells) for _, cells in quoted)
+    whole_rows = {line: cells for line, cells in plain if len(cells) == width}
+    starts = {line for line, _ in quoted}
+    # Two stray quotes join lines that are each a row, where a real line break cuts one in parts.
+    joined = [line for line, cells in plain if line not in starts and "".join(cells).strip()]
+    if joined:
+        return all(width > 1 and {line - 1, line} <= whole_rows.keys() for line in joined)
     # A program that quotes would have quoted these cells too.
-    bare_quotes = any(
-        '"' in cell and not cell.lstrip().startswith('"') for _, cells in plain for cell in cells
+    return any(
+        '"' in cell and not cell.lstrip().startswith('"')
+        for cells in whole_rows.values()
+        for cell in cells
     )
-    return plain if regular and (merges_lines or bare_quotes) else quoted

@@ -33,7 +33,13 @@ def read_table(path: str, wanted: Sequence[str], *, plain_lines: bool = False) -
     `wanted` holds the column names that the user gave. With `plain_lines`, a .txt file is one
     text a line rather than a table.
     """
-    content = read_bytes(path)
+    table = _read_content(path, read_bytes(path), wanted, plain_lines)
+    if not table.positions:
+        raise InputError(f"{path} has no rows of data. Give a file with one text a row.")
+    return table
+
+
+def _read_content(path: str, content: bytes, wanted: Sequence[str], plain_lines: bool) -> Table:
     if content.startswith(b"PAR1"):
         return read_parquet(path, content)
     if content.startswith(b"PK\x03\x04"):
@@ -54,6 +60,4 @@ def read_table(path: str, wanted: Sequence[str], *, plain_lines: bool = False) -
         table = Table(path, (Column("text", lines),), tuple(range(1, len(lines) + 1)), "line")
     else:
         table = read_delimited(path, text, wanted)
-    if not table.positions:
-        raise InputError(f"{path} has no rows of data. Give a file with one text a row.")
     return replace(table, notes=notes + table.notes)

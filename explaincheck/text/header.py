@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 
 from explaincheck.errors import InputError
 from explaincheck.text import limits
@@ -14,6 +15,7 @@ Row = tuple[int, list[str]]
 
 _MOST_TITLE_ROWS = 30
 _SAMPLE_ROWS = 500
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def table_from_rows(path: str, rows: Sequence[Row], unit: str, wanted: Sequence[str]) -> Table:
@@ -37,6 +39,9 @@ def table_from_rows(path: str, rows: Sequence[Row], unit: str, wanted: Sequence[
         kept = [row for row in body if row[1] != names or len(names) == 1]
         skipped = {"repeated header": len(body) - len(kept)} if len(kept) < len(body) else {}
         body = kept
+    if body and _is_total(body[-1][1]):
+        skipped["row of totals"] = 1
+        body = body[:-1]
     limits.check_shape(path, len(body), len(names))
     _refuse_extra_cells(path, body, unit, names)
     columns = []
@@ -50,34 +55,48 @@ def table_from_rows(path: str, rows: Sequence[Row], unit: str, wanted: Sequence[
 
 
 def _first_table_row(rows: Sequence[list[str]], known: frozenset[str]) -> int:
+    """Known names mark the header even below titles as wide as the table. Failing that, width."""
     filled = [sum(map(bool, cells)) for cells in rows]
     width = max(Counter(filled).items(), key=lambda item: (item[1], item[0]))[0]
-    first = None
-    for index, cells in enumerate(rows[:_MOST_TITLE_ROWS]):
-        matches = len({bare_name(cell) for cell in cells} & known)
-        # Two known names mark the header even below title rows that are as wide as the table.
-        if matches >= 2:
-            return index
-        wide = 2 * filled[index] > width and not cells[0].endswith(":")
-        if first is None and (wide or (matches and filled[index] > 1)):
-            first = index
-    return first or 0
+    top = rows[:_MOST_TITLE_ROWS]
+    matches = [len({bare_name(cell) for cell in cells} & known) for cells in top]
+    by_evidence = (
+        (index for index, count in enumerate(matches) if count > 1),
+        (
+            index
+            for index, count in enumerate(matches)
+            if count and filled[index] > 1 and not _holds_values(rows[index], rows[index + 1 :])
+        ),
+        (
+            index
+            for index, cells in enumerate(top)
+            if 2 * filled[index] > width and not cells[0].endswith(":")
+        ),
+    )
+    return next(chain(*by_evidence), 0)
 
 
 def _is_data(first: list[str], below: Sequence[list[str]], known: frozenset[str]) -> bool:
-    """A header holds no numbers, and no name that comes back as a value in its column."""
     if first == [str(index) for index in range(len(first))]:
         return False  # The header that pandas writes for unnamed columns.
     if any(bare_name(cell) in known for cell in first):
         return False
-    if len(first) == 1:
-        return len(first[0].split()) > 3
-    others = [cells for cells in below if cells != first]
+    return len(first[0].split()) > 3 if len(first) == 1 else _holds_values(first, below)
+
+
+def _holds_values(cells: list[str], below: Sequence[list[str]]) -> bool:
+    """A header holds no numbers, and no name that comes back as a value in its column."""
+    others = [row for row in below if row != cells]
     return any(
         parse_number(cell) or any(fold(row[index]) == cell for row in others if index < len(row))
-        for index, cell in enumerate(map(fold, first))
+        for index, cell in enumerate(map(fold, cells))
         if cell
     )
+
+
+def _is_total(cells: list[str]) -> bool:
+    first, *rest = (fold(cell) for cell in cells if cell)
+    return first.rstrip(":") in _TOTALS and bool(rest) and all(map(parse_number, rest))
 
 
 def _refuse_extra_cells(path: str, body: Sequence[Row], unit: str, names: list[str]) -> None:

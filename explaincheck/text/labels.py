@@ -13,7 +13,7 @@ from explaincheck.text.table import Column, Table, fold, quote, quote_all
 Task = Literal["auto", "classes", "rating"]
 
 MISSING = frozenset(
-    {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "\\n", "?", "-", "--", "\u2013", "\u2014"}
+    {"", "na", "n/a", "n.a", "nan", "null", "<na>", "\\n", "?", "-", "--", "\u2013", "\u2014"}
     | {"#n/a", "#value!", "#div/0!", "#ref!", "#name?", "#num!", "#null!"}
 )
 _CLASS_CODE_NAMES = frozenset({"class", "category", "topic", "intent"})
@@ -43,7 +43,7 @@ def read_label(
 ) -> tuple[Label, list[str]]:
     """The label of the given rows, and notes. `scale` is for data whose ratings have known ends."""
     name = quote(column.name)
-    cells = [fold(column.cells[row] or "") for row in rows]
+    cells = [fold(column.cells[row] or "").removesuffix(".").rstrip() for row in rows]
     counts = Counter(cells)
     missing = _missing_marks(counts)
     notes = []
@@ -69,6 +69,8 @@ def read_label(
                 ("is a number among names. " if mostly_words else "is not a number like the rest. ")
                 + "Correct or empty it, or pass --task classes to make each value a class.",
             )
+        if rare := _rare_classes({cell: counts[cell] for cell in present}):
+            notes.append(f"{name} has very rare classes, perhaps misspelt: {quote_all(rare)}.")
         return _classes(column.name, cells, {cell: cell for cell in sorted(present)}), notes
 
     if doubt := _doubtful_number(numbers, table.decimal_comma):
@@ -103,6 +105,11 @@ def _missing_marks(counts: Mapping[str, int]) -> set[str]:
     if "none" in counts and all(parse_number(cell) or cell in ("true", "false") for cell in others):
         marks.add("none")
     return marks
+
+
+def _rare_classes(counts: Mapping[str, int]) -> list[str]:
+    largest = max(counts.values())
+    return sorted(name for name, count in counts.items() if count <= 3 and 20 * count <= largest)
 
 
 def _doubtful_number(numbers: Mapping[str, Number], decimal_comma: bool) -> tuple[str, str] | None:

@@ -54,7 +54,8 @@ def _documents(path: str, text: str) -> list[tuple[int, Any]]:
         except json.JSONDecodeError as error:
             raise InputError(
                 f"{path}, line {error.lineno}, column {error.colno}: this is not valid JSON "
-                f"({error.msg}). Correct it, or export the file again."
+                f"({error.msg}) at {quote(text[error.pos : error.pos + 20])}. "
+                "Correct it, or export the file again."
             ) from error
         except RecursionError:
             raise _too_deep(path) from None

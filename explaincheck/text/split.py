@@ -31,7 +31,8 @@ def hold_out(dataset: Dataset, size: int, seed: int) -> list[bool]:
         if len(chosen) + len(rows) <= size:
             chosen.update(rows)
     if size > 0 and not chosen:
-        chosen.update(min(clusters, key=len))
+        smallest = min(clusters, key=len)
+        chosen.update(smallest)
     return [row in chosen for row in range(len(keys))]
 
 

@@ -30,13 +30,13 @@ class Table:
 
 
 def fold(text: str) -> str:
-    """The spelling under which names are compared: lower case, single spaces, composed accents."""
-    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+    """The spelling under which names are compared: lower case, single spaces, plain letters."""
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
 def trim(cell: str) -> str:
     """Strip spaces, and the invisible characters that copying and pasting leaves at the ends."""
-    return cell.strip().strip("\ufeff\u200b\u200e\u200f").strip()
+    return cell.strip().strip("\0\ufeff\u200b\u200e\u200f").strip()
 
 
 def quote(value: str) -> str:
