@@ -1,0 +1,196 @@
+"""Source code as data: its digest for cache keys, and users' files for other machines."""
+
+import ast
+import atexit
+import importlib.util
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pydantic import field_validator
+
+from explaincheck import storage
+from explaincheck.errors import InputError
+
+PACKAGE = Path(__file__).parent
+_loading = threading.RLock()
+
+
+def is_file_reference(name: str) -> bool:
+    """Whether `name` has the form file.py:function."""
+    if name.endswith(".py"):
+        raise InputError(f"Name the function too, as in {name}:explain.")
+    return name.rpartition(":")[0].endswith(".py")
+
+
+def _imported_names(source: bytes | str, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """Every dotted name that the source may import, at any depth of it."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else ()
+            module = (*base, *(node.module.split(".") if node.module else ()))
+            yield from ((*module, alias.name) for alias in node.names)
+
+
+def _files_of(name: tuple[str, ...], root: Path) -> Iterator[Path]:
+    for depth in range(1, len(name) + 1):
+        stem = root.joinpath(*name[:depth])
+        yield from filter(Path.is_file, (stem / "__init__.py", stem.with_name(stem.name + ".py")))
+
+
+@cache
+def _own_module(path: Path) -> tuple[str, frozenset[Path]]:
+    names = _imported_names(path.read_bytes(), ())
+    files = (file for n in names if n[0] == PACKAGE.name for file in _files_of(n[1:], PACKAGE))
+    return storage.file_digest(path), frozenset(f for f in files if f.name != "__init__.py")
+
+
+@cache
+def code_digest(*modules: str, alone: str | None = None) -> str:
+    """A digest of modules of this package, with all that they import, and of one `alone`."""
+    waiting = set(map(_path_of, modules))
+    digests = {_path_of(alone): storage.file_digest(_path_of(alone))} if alone else {}
+    while waiting:
+        path = waiting.pop()
+        digests[path], imported = _own_module(path)
+        waiting |= imported - digests.keys()
+    return storage.digest({path.relative_to(PACKAGE).as_posix(): d for path, d in digests.items()})
+
+
+def _path_of(module: str) -> Path:
+    return PACKAGE.joinpath(*module.removeprefix("explaincheck.").split(".")).with_suffix(".py")
+
+
+@cache
+def package_digest() -> str:
+    """A digest of all of this package's source, whether its folders are links or copies."""
+    walk = os.walk(PACKAGE, followlinks=True)
+    files = [
+        Path(folder, name) for folder, _, names in walk for name in names if name[-3:] == ".py"
+    ]
+    return storage.digest(
+        {f.relative_to(PACKAGE).as_posix(): storage.file_digest(f) for f in files}
+    )
+
+
+def library_versions(names: Iterable[str]) -> dict[str, str]:
+    def version(name: str) -> str:
+        try:
+            return metadata.version(name)
+        except metadata.PackageNotFoundError:
+            return "not installed"
+
+    return {name: version(name) for name in sorted(names)}
+
+
+@cache
+def _distributions() -> dict[str, list[str]]:
+    return dict(metadata.packages_distributions())
+
+
+class Bundle(storage.Record):
+    """A Python file, first, and the modules beside it that it imports."""
+
+    files: dict[str, str]
+
+    @field_validator("files")
+    @classmethod
+    def _stay_in_one_folder(cls, files: dict[str, str]) -> dict[str, str]:
+        if not files or any(Path(n).is_absolute() or ".." in Path(n).parts for n in files):
+            raise ValueError("file names must be relative")
+        return files
+
+    @classmethod
+    def collect(cls, path: Path) -> "Bundle":
+        root, waiting = path.parent, [path]
+        files: dict[str, str] = {}
+        while waiting:
+            file = waiting.pop()
+            name = file.relative_to(root)
+            if name.as_posix() in files:
+                continue
+            try:
+                source = files[name.as_posix()] = _read_source(file)
+                for imported in _imported_names(source, name.parent.parts):
+                    if imported[0] != PACKAGE.name:
+                        waiting += _files_of(imported, root)
+            except (SyntaxError, ValueError) as error:
+                raise InputError(f"{file} is not valid Python: {error}.") from None
+            except OSError as error:
+                raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+        return cls(files=files)
+
+    @classmethod
+    def of_package(cls, name: str) -> "Bundle":
+        """All the source of an installed package."""
+        module = importlib.import_module(name)
+        roots = [Path(folder) for folder in getattr(module, "__path__", ())]
+        found = {f.relative_to(r).as_posix(): f for r in roots for f in sorted(r.rglob("*.py"))}
+        found = found or {f"{name}.py": Path(module.__file__ or "")}
+        return cls(files={n: file.read_text(errors="replace") for n, file in found.items()})
+
+    def library_versions(self) -> dict[str, str]:
+        """The versions of the installed distributions that the files import."""
+        modules = {n[0] for source in self.files.values() for n in _imported_names(source, ())}
+        modules -= {PACKAGE.name, *sys.stdlib_module_names}
+        return library_versions({d for m in modules for d in _distributions().get(m, ())})
+
+    def load(self, attribute: str, folder: Path | None = None) -> Any:
+        """Run the first file, in `folder` if that holds these very files, else in a copy."""
+        main = next(iter(self.files))
+        with _loading:
+            module = sys.modules.get(self._module_name(folder)) or self._run(main, folder)
+        if not hasattr(module, attribute):
+            known = [n for n, v in vars(module).items() if callable(v) and not n.startswith("_")]
+            raise InputError(f"{main} has no {attribute!r}. It has: {', '.join(known) or 'none'}.")
+        return getattr(module, attribute)
+
+    def _module_name(self, folder: Path | None) -> str:
+        return f"explaincheck_plugin_{storage.digest(self.files, str(folder))[:16]}"
+
+    def _run(self, main: str, folder: Path | None) -> ModuleType:
+        module = ModuleType(self._module_name(folder))
+        if folder is None or not self._lies_in(folder):
+            folder = Path(tempfile.mkdtemp(prefix="explaincheck-plugin-"))
+            atexit.register(shutil.rmtree, folder, ignore_errors=True)
+            for name, source in self.files.items():
+                storage.write_bytes(folder / name, source.encode())
+        module.__file__ = str(folder / main)
+        # Another plug-in, or an older form of this one, may have had modules of the same names.
+        tops = {Path(name).parts[0].removesuffix(".py") for name in self.files if name != main}
+        for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
+            del sys.modules[name]
+        sys.path.insert(0, str(folder))
+        sys.modules[module.__name__] = module
+        importlib.invalidate_caches()
+        try:
+            exec(compile(self.files[main], module.__file__, "exec"), vars(module))
+        except (Exception, SystemExit) as error:
+            del sys.modules[module.__name__]
+            raise InputError(f"{module.__file__} fails when imported: {error!r}") from None
+        finally:
+            # Still there for imports inside functions, but no longer ahead of installed packages.
+            sys.path.remove(str(folder))
+            if tops:
+                sys.path.append(str(folder))
+        return module
+
+    def _lies_in(self, folder: Path) -> bool:
+        try:
+            return all(_read_source(folder / name) == text for name, text in self.files.items())
+        except (OSError, SyntaxError, ValueError):
+            return False
+
+
+def _read_source(path: Path) -> str:
+    return importlib.util.decode_source(path.read_bytes())

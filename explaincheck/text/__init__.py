@@ -1,0 +1,1 @@
+"""Reading datasets, and cutting texts into tokens."""

@@ -1,0 +1,48 @@
+"""Tokens: slices of a text that never split a visible character."""
+
+import unicodedata
+from dataclasses import dataclass
+
+import regex
+
+# Scripts written without spaces get one token for each visible character.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD_CHARACTER = rf"(?:(?![{_UNSPACED}])(?=[\p{{L}}\p{{N}}])\X)"
+_INNER_MARK = r"(?:['\u2019\u00ad](?=\p{L})|(?<=\d)[.,](?=\d))"
+_TOKEN = regex.compile(
+    rf"{_WORD_CHARACTER}+(?:{_INNER_MARK}{_WORD_CHARACTER}+)*|(?![\s\p{{Cc}}\p{{Cf}}])\X"
+)
+# The same rule for plain ASCII, where it is many times faster.
+_ASCII_TOKEN = regex.compile(
+    r"[A-Za-z0-9]+(?:(?:'(?=[A-Za-z])|(?<=[0-9])[.,](?=[0-9]))[A-Za-z0-9]+)*|[!-~]"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """A word or a punctuation mark, with `text == source[start:end]`."""
+
+    text: str
+    start: int
+    end: int
+
+
+def _pattern(text: str) -> regex.Pattern[str]:
+    return _ASCII_TOKEN if text.isascii() else _TOKEN
+
+
+def tokenize(text: str) -> list[Token]:
+    """Cut a text into words, punctuation marks and symbols, with their offsets."""
+    return [Token(match[0], *match.span()) for match in _pattern(text).finditer(text)]
+
+
+def split_tokens(text: str) -> list[str]:
+    """The tokens of `tokenize`, without offsets."""
+    return list(_pattern(text).findall(text))
+
+
+def normal_form(token: str) -> str:
+    """The spelling under which a model looks a token up."""
+    if token.isascii():
+        return token.lower()
+    return unicodedata.normalize("NFC", token).lower().replace("\u2019", "'").replace("\u00ad", "")
