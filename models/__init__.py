@@ -1,0 +1,1 @@
+"""Torch models, their training, the fast engine, and adapters for users' models."""

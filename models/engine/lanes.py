@@ -1,0 +1,127 @@
+"""One processor register of floats as a Numba type, so that loops vectorise exactly as written."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+
+HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+WIDTH = 16 if HAS_AVX512 else 8
+VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+
+# No fast-math: the compiler may not reorder sums differently from one loop to the next.
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+inlined = njit(forceinline=True, error_model="numpy")
+
+
+class LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"lanes{WIDTH}")
+
+
+lanes = LanesType()
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes_type: LanesType) -> None:
+        super().__init__(manager, lanes_type, VECTOR)
+
+
+def emit_address(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    return context.make_array(kind)(context, builder, array).data
+
+
+def emit_vector_address(builder: Any, address: Any, offset: Any) -> Any:
+    return builder.bitcast(builder.gep(address, [offset]), VECTOR.as_pointer())
+
+
+def emit_splat(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(VECTOR(ir.Undefined), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def emit_multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    signature = ir.FunctionType(VECTOR, [VECTOR] * 3)
+    name = f"llvm.fmuladd.v{WIDTH}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [a, b, c])
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """The floats of a contiguous array from a flat offset on. Bounds are not checked."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = emit_address(context, builder, array, args[0])
+        return builder.load(emit_vector_address(builder, address, args[1]), align=4)
+
+    return lanes(array, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = emit_address(context, builder, array, args[0])
+        builder.store(args[2], emit_vector_address(builder, address, args[1]), align=4)
+
+    return types.void(array, types.int64, lanes), emit
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Any:
+    return lanes(types.float32), lambda _, builder, __, args: emit_splat(builder, args[0])
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return lanes(a, b, c), lambda _, builder, __, args: emit_multiply_add(builder, *args)
+
+
+@intrinsic
+def clip(_: Any, value: Any, low: Any, high: Any) -> Any:
+    """NaN stays NaN."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        x, lowest, highest = args
+        x = builder.select(builder.fcmp_ordered("<", highest, x), highest, x)
+        return builder.select(builder.fcmp_ordered(">", lowest, x), lowest, x)
+
+    return lanes(value, low, high), emit
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes, by halving."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        x, half = args[0], WIDTH // 2
+        while half:
+            upper = ir.VectorType(ir.IntType(32), WIDTH)([(i + half) % WIDTH for i in range(WIDTH)])
+            x, half = builder.fadd(x, builder.shuffle_vector(x, x, upper)), half // 2
+        return builder.extract_element(x, ir.IntType(32)(0))
+
+    return types.float32(value), emit
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return lanes(a, b), lambda _, builder, __, args: getattr(builder, instruction)(*args)
+
+    @overload(operation)
+    def choose(a: Any, b: Any) -> Any:
+        def implementation(a: Any, b: Any) -> Any:
+            return apply(a, b)
+
+        return implementation if a == lanes and b == lanes else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

@@ -1,0 +1,91 @@
+"""A selector-predictor bound to one text."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from explaincheck.game import Floats, Masks, Removal, distinct_rows, row_keys
+from explaincheck.models.engine import walk
+from explaincheck.models.engine.cell import CellWeights
+from explaincheck.models.engine.product import TILE_ROWS, Array, aligned_zeros, padded
+from explaincheck.models.vocabulary import OCCLUDED, Ids
+
+
+class EngineWeights:
+    """The state dict of a `network.SelectorPredictor`, laid out for the engine."""
+
+    def __init__(self, weights: Mapping[str, Array]) -> None:
+        self.vectors = weights["vectors"]
+        self.lower = CellWeights.read(weights, "predictor.lower")
+        self.upper = CellWeights.read(weights, "predictor.upper")
+        output = weights["predictor.output.weight"]
+        self.output = padded(output.reshape(len(output), 2, -1))
+        self.output_bias = weights["predictor.output.bias"]
+        self.chosen = weights.get("selector.chosen")
+        if self.chosen is None:
+            self.directions = [
+                CellWeights.read(weights, f"selector.{name}") for name in ("rightward", "leftward")
+            ]
+            self.selector_output = padded(weights["selector.output.weight"].reshape(2, -1))
+            self.selector_bias = weights["selector.output.bias"][0]
+
+
+class EngineText:
+    """Projects the text's tokens once, then answers any masks of shape (rows, tokens)."""
+
+    def __init__(self, weights: EngineWeights, ids: Ids, removal: Removal) -> None:
+        self._weights, self._ids, self._occlude = weights, ids, removal == "occlude"
+        vectors = weights.vectors[np.append(ids, OCCLUDED)]
+        self._predictor_inputs = weights.lower.inputs(vectors)
+        if weights.chosen is None:
+            self._selector_inputs = [cell.inputs(vectors) for cell in weights.directions]
+
+    def selection_logits(self, masks: Masks) -> Array:
+        """Meaningful where `masks` is true."""
+        weights, size = self._weights, len(self._weights.lower.gate_bias)
+        if weights.chosen is not None:
+            logits = np.where(weights.chosen[self._ids], np.float32(1), np.float32(-1))
+            return np.broadcast_to(logits, masks.shape)
+        masks = np.require(masks, bool, ["C", "W"])
+        logits = np.full((len(masks), masks.shape[1] + 1), weights.selector_bias, np.float32)
+        states, mixed = aligned_zeros(walk.BLOCK, 3 * size), aligned_zeros(TILE_ROWS, size)
+        for side, reverse in enumerate((False, True)):
+            walk.add_selection_logits(
+                masks,
+                np.argsort(row_keys(masks[:, ::-1] if reverse else masks)),
+                self._occlude,
+                reverse,
+                weights.directions[side],
+                self._selector_inputs[side],
+                weights.selector_output[side],
+                states,
+                mixed,
+                logits,
+            )
+        return logits[:, :-1]
+
+    def select(self, masks: Masks) -> Masks:
+        return masks & (self.selection_logits(masks) >= 0)
+
+    def predict_from(self, selections: Masks) -> Floats:
+        """The predictor alone: a rating, or the classes' probabilities, for each selection."""
+        weights, size = self._weights, len(self._weights.lower.gate_bias)
+        first, inverse = distinct_rows(selections)
+        logits = walk.prediction_logits(
+            np.ascontiguousarray(selections[first]),
+            weights.lower,
+            weights.upper,
+            self._predictor_inputs,
+            weights.output,
+            aligned_zeros(walk.BLOCK, 6 * size),
+            aligned_zeros(TILE_ROWS, size),
+            aligned_zeros(TILE_ROWS, 3 * size),
+        )
+        return _probabilities(logits.astype(np.float64) + weights.output_bias)[inverse]
+
+
+def _probabilities(logits: Floats) -> Floats:
+    if logits.shape[1] == 1:
+        return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits))
+    odds = np.exp(logits - logits.max(1, keepdims=True))
+    return np.asarray(odds / odds.sum(1, keepdims=True))

@@ -1,0 +1,136 @@
+"""Runs cells over blocks of sorted masks. Rows that begin alike share that work."""
+
+import numpy as np
+
+from explaincheck.game import Masks
+from explaincheck.models.engine.cell import CellWeights, read_out, step
+from explaincheck.models.engine.lanes import WIDTH, inlined, kernel, load, store
+from explaincheck.models.engine.product import TILE_ROWS, Array, Indices, multiply
+
+# The states of this many rows stay in the second-level cache beside the weights.
+BLOCK = 192
+
+
+@kernel
+def _lay_out(masks: Masks, rows: Indices, occlude: bool, reverse: bool) -> tuple[Indices, ...]:
+    """Each row's positions in reading order, their number, and how many the row above shares.
+
+    An occluded token has the position one past the last.
+    """
+    n = masks.shape[1]
+    positions = np.empty((len(rows), n + 1), np.int64)
+    lengths, shared = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
+    for r in range(len(rows)):
+        mask, length = masks[rows[r]], 0
+        for i in range(n):
+            at = n - 1 - i if reverse else i
+            positions[r, length] = at if mask[at] else n
+            length += mask[at] | occlude
+        lengths[r] = length
+        if r:
+            most, same = min(length, lengths[r - 1]), 0
+            while same < most and positions[r, same] == positions[r - 1, same]:
+                same += 1
+            shared[r] = same
+    return positions, lengths, shared
+
+
+@inlined
+def _enter(t: int, lengths: Indices, shared: Indices, states: Array, active: Indices) -> int:
+    """List the rows that take step `t`. One that parts from those above copies their state."""
+    count = leader = 0
+    width = states.shape[1]
+    for r in range(len(lengths)):
+        if shared[r] == t and t:
+            for j in range(0, width, WIDTH):
+                store(states, r * width + j, load(states, leader * width + j))
+        leader = r if shared[r] <= t else leader
+        active[count] = r
+        count += (shared[r] <= t) & (t < lengths[r])
+    return count
+
+
+@inlined
+def _point(starts: Indices, active: Indices, first: int, count: int, width: int, at: int) -> None:
+    """Aim a tile at the states of active rows. A last tile repeats the last of them."""
+    for i in range(TILE_ROWS):
+        starts[i] = active[min(first + i, count - 1)] * width + at
+
+
+@kernel
+def add_selection_logits(
+    masks: Masks,
+    order: Indices,
+    occlude: bool,
+    reverse: bool,
+    cell: CellWeights,
+    inputs: Array,
+    output: Array,
+    states: Array,
+    mixed: Array,
+    logits: Array,
+) -> None:
+    """Add one direction's part to `logits`, of shape (rows, tokens + 1)."""
+    size, width = len(cell.gate_bias), states.shape[1]
+    active, starts = np.empty(BLOCK, np.int64), np.empty(TILE_ROWS, np.int64)
+    parts = np.empty((BLOCK, masks.shape[1]), np.float32)
+    for block in range(0, len(order), BLOCK):
+        rows = order[block : block + BLOCK]
+        positions, lengths, shared = _lay_out(masks, rows, occlude, reverse)
+        states[: len(rows)] = 0
+        for t in range(lengths.max()):
+            count = _enter(t, lengths, shared, states, active)
+            for first in range(0, count, TILE_ROWS):
+                _point(starts, active, first, count, width, 0)
+                multiply(states, starts, cell.recurrent, mixed)
+                for i in range(min(TILE_ROWS, count - first)):
+                    r = active[first + i]
+                    step(cell, inputs, positions[r, t] * width, mixed, i * size, states, r * width)
+                    parts[r, t] = read_out(states, r * width, output, 0, size)
+        for r in range(len(rows)):
+            for t in range(shared[r]):
+                parts[r, t] = parts[r - 1, t]
+            for t in range(lengths[r]):
+                logits[rows[r], positions[r, t]] += parts[r, t]
+
+
+@kernel
+def prediction_logits(
+    selections: Masks,
+    lower: CellWeights,
+    upper: CellWeights,
+    inputs: Array,
+    output: Array,
+    states: Array,
+    mixed: Array,
+    between: Array,
+) -> Array:
+    """Logits without their bias, for sorted selections. `output` is (outputs, 2, size)."""
+    size, width = len(lower.gate_bias), states.shape[1]
+    above = 3 * size
+    active, starts = np.empty(BLOCK, np.int64), np.empty(TILE_ROWS, np.int64)
+    logits = np.empty((len(selections), len(output)), np.float32)
+    for block in range(0, len(selections), BLOCK):
+        rows = np.arange(block, min(block + BLOCK, len(selections)))
+        positions, lengths, shared = _lay_out(selections, rows, False, False)
+        states[: len(rows)] = 0
+        for t in range(lengths.max() + 1):
+            count = _enter(t, lengths, shared, states, active)
+            for first in range(0, count, TILE_ROWS):
+                filled = min(TILE_ROWS, count - first)
+                _point(starts, active, first, count, width, 0)
+                multiply(states, starts, lower.recurrent, mixed)
+                for i in range(filled):
+                    x = positions[active[first + i], t] * above
+                    step(lower, inputs, x, mixed, i * size, states, starts[i])
+                multiply(states, starts, upper.project, between)
+                _point(starts, active, first, count, width, above)
+                multiply(states, starts, upper.recurrent, mixed)
+                for i in range(filled):
+                    step(upper, between, i * above, mixed, i * size, states, starts[i])
+        for r in range(len(rows)):
+            for k in range(len(output)):
+                logits[block + r, k] = read_out(
+                    states, r * width, output, 2 * k * size, size
+                ) + read_out(states, r * width + above, output, (2 * k + 1) * size, size)
+    return logits

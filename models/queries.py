@@ -1,0 +1,58 @@
+"""Answers queries about a model, so that an explainer in any language can use it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pydantic import StrictBool, StrictFloat, StrictInt, StrictStr, ValidationError
+
+from explaincheck import storage
+from explaincheck.errors import InputError
+from explaincheck.game import Game, Model, Removal
+from explaincheck.models.testbed import Testbed
+
+
+class Query(storage.Record):
+    id: StrictStr | StrictInt
+    tokens: list[StrictStr]
+    # Without masks, the whole text is asked about.
+    masks: list[list[StrictInt | StrictBool | StrictFloat]] | None = None
+
+
+def predict(
+    queries: Iterable[Mapping[str, Any] | str | bytes],
+    model: Model,
+    removal: Removal | None = None,
+) -> Iterator[dict[str, Any]]:
+    """One answer per query, each as soon as its query is read. Queries are JSON or dictionaries.
+
+    With classes, a prediction is the probability of the class predicted on all of `tokens`.
+    By default tokens are removed as in the testbed's training, and deleted for other models.
+    """
+    removal = removal or (model.card.removal if isinstance(model, Testbed) else "delete")
+    game = None
+    for number, given in enumerate(queries, 1):
+        if isinstance(given, str | bytes) and not given.strip():
+            continue
+        query = _read(given, f"Query {number}")
+        # An adaptive explainer asks about one text many times over.
+        if game is None or game.tokens != tuple(query.tokens):
+            game = Game(model, query.tokens, removal, instance=str(query.id))
+        try:
+            values = [game.prediction] if query.masks is None else game(query.masks).tolist()
+        except InputError as error:
+            raise InputError(f"Query {number}, with id {query.id!r}: {error}") from None
+        yield {"id": query.id, "predictions": values}
+
+
+def _read(given: Mapping[str, Any] | str | bytes, place: str) -> Query:
+    if isinstance(given, str | bytes):
+        return storage.parse(given.encode() if isinstance(given, str) else given, Query, place)
+    try:
+        return Query.model_validate(
+            {
+                key: value.tolist() if hasattr(value, "tolist") else value
+                for key, value in given.items()
+            }
+        )
+    except ValidationError as error:
+        raise InputError(f"{place} cannot be used. {storage.describe(error)}.") from None

@@ -1,0 +1,36 @@
+"""The words that a model knows."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from explaincheck.text.tokens import normal_form
+
+OCCLUDED = 0  # stands where a word was removed by occlusion; its vector is zero
+UNKNOWN = 1
+RESERVED = 2
+
+Ids = NDArray[np.int64]
+
+
+class Vocabulary:
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = tuple(words)
+        self._ids = {word: index for index, word in enumerate(self.words, RESERVED)}
+
+    @classmethod
+    def count(
+        cls, texts: Iterable[Sequence[str]], min_count: int = 2, limit: int = 100_000
+    ) -> "Vocabulary":
+        """The most frequent words of `texts`."""
+        counts = Counter(normal_form(token) for tokens in texts for token in tokens)
+        ranked = sorted(counts, key=lambda word: (-counts[word], word))
+        return cls([word for word in ranked[:limit] if counts[word] >= min_count])
+
+    def __len__(self) -> int:
+        return len(self.words) + RESERVED
+
+    def encode(self, tokens: Sequence[str]) -> Ids:
+        return np.array([self._ids.get(normal_form(t), UNKNOWN) for t in tokens], dtype=np.int64)
