@@ -1,0 +1,1 @@
+"""Explainers: one method a file, each with its specification."""

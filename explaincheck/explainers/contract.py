@@ -1,0 +1,65 @@
+"""Runs an explainer, and holds its answer to the contract."""
+
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from explaincheck.errors import ExplainerError
+from explaincheck.explainers.base import Explainer, Explanation
+from explaincheck.game import Floats, Game
+
+
+def run_explainer(explainer: Explainer, game: Game, budget: int, seed: int) -> Explanation:
+    """An explanation whose scores are a float array, or whose subset is a sorted list."""
+    with seeded_globals(seed):
+        answer = explainer.explain(game, budget, np.random.default_rng(seed))
+    if not isinstance(answer, Explanation):
+        return Explanation(scores=_checked_scores(answer, game.n_features))
+    notes = tuple(map(str, answer.notes))
+    if (answer.scores is None) == (answer.subset is None):
+        raise ExplainerError("An Explanation needs scores or a subset, and not both.")
+    if answer.subset is None:
+        return Explanation(scores=_checked_scores(answer.scores, game.n_features), notes=notes)
+    return Explanation(subset=_checked_subset(answer.subset, game.n_features), notes=notes)
+
+
+@contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """shap draws from NumPy's global generator, and so may a plug-in. The states are put back."""
+    with ExitStack() as restore:
+        restore.callback(np.random.set_state, np.random.get_state())
+        restore.callback(random.setstate, random.getstate())
+        np.random.seed(seed % 2**32)
+        random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.default_generator.manual_seed(seed)
+        yield
+
+
+def _checked_scores(answer: Any, features: int) -> Floats:
+    expected = f"Expected one score per token, shape ({features},)"
+    try:
+        scores = np.asarray(answer)
+        if scores.dtype.kind not in "biuf":
+            raise TypeError
+    except (TypeError, ValueError, RuntimeError):
+        received = f"a {type(answer).__name__} that is no array of numbers"
+        raise ExplainerError(f"{expected}, but received {received}.") from None
+    if scores.shape != (features,):
+        raise ExplainerError(f"{expected}, but received shape {scores.shape}.")
+    if not np.isfinite(scores).all():
+        raise ExplainerError("The scores hold NaN or infinity.")
+    return scores.astype(np.float64)
+
+
+def _checked_subset(answer: Any, features: int) -> list[int]:
+    positions = np.asarray(list(answer))
+    whole = positions.ndim == 1 and positions.dtype.kind in "iu"
+    if positions.size and not (whole and positions.min() >= 0 and positions.max() < features):
+        raise ExplainerError(f"A subset must list positions from 0 to {features - 1}.")
+    return sorted(set(positions.tolist()))

@@ -1,0 +1,147 @@
+"""From an explainer's name to a reference that any process can turn into the explainer."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from explaincheck import storage
+from explaincheck.errors import InputError
+from explaincheck.explainers.base import Explainer, Specification
+from explaincheck.game import Game
+from explaincheck.source_code import Bundle, code_digest, is_file_reference, library_versions
+
+ENTRY_POINTS = "explaincheck.explainers"
+BUILT_IN = {
+    "lime": "lime:Lime",
+    "lime-defaults": "lime:LimeDefaults",
+    "shap": "shap:Shap",
+    "shap-defaults": "shap:ShapDefaults",
+    "l2x": "l2x:L2X",
+    "oracle": "controls:Oracle",
+    "random": "controls:Random",
+}
+
+
+class Reference(storage.Record):
+    """An explainer as data. `method` and the rest decide results; no path or alias does."""
+
+    method: str
+    options: dict[str, Any]
+    specification: Specification
+    needs_fit: bool
+    code: str
+    libraries: dict[str, str]
+    # A plug-in file's source travels with its reference, to workers and into the run's record.
+    bundle: Bundle | None = None
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return self.model_dump(include={"method", "options", "code", "libraries"})
+
+    def load(self, folder: Path | None = None) -> Explainer:
+        """`folder` is where a plug-in file was found, and is used if this machine has it too."""
+        return _build(self.method, _target(self.method, self.bundle, folder), self.options)
+
+
+class FunctionExplainer(Explainer):
+    """The short form. Options reach the function as keyword arguments."""
+
+    def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        super().__init__()
+        inspect.signature(function).bind("game", "budget", "rng", **options)
+        self._function, self._keywords = function, options
+        summary = (inspect.getdoc(function) or "A plug-in.").splitlines()[0]
+        self.specification = getattr(function, "specification", Specification(summary=summary))
+
+    def explain(self, game: Game, budget: int, rng: np.random.Generator) -> Any:
+        return self._function(game, budget, rng, **self._keywords)
+
+
+def find_explainer(
+    name: str,
+    options: Mapping[str, Any] | None = None,
+    folder: Path = Path(),
+    also_known: Sequence[str] = (),
+) -> tuple[Reference, Path | None]:
+    """The reference, and the folder of a plug-in file. Relative paths start at `folder`."""
+    options, bundle, home = dict(options or {}), None, None
+    if is_file_reference(name):
+        file, attribute = name.rsplit(":", 1)
+        path = (folder / Path(file).expanduser()).absolute()
+        name, bundle, home = f"{path.name}:{attribute}", Bundle.collect(path), path.parent
+    target = _target(name, bundle, home, also_known)
+    explainer = _build(name, target, options)
+    libraries = library_versions(explainer.specification.libraries)
+    if name in BUILT_IN:
+        code = code_digest(target.__module__)
+    else:
+        source = bundle or _installed_source(name)
+        code = storage.digest(source.files)
+        libraries |= source.library_versions()
+    reference = Reference(
+        method=name,
+        options=options,
+        specification=explainer.specification,
+        needs_fit=explainer.needs_fit,
+        code=code,
+        libraries=libraries,
+        bundle=bundle,
+    )
+    return reference, home
+
+
+def explainer_names() -> list[str]:
+    return [*BUILT_IN, *sorted(metadata.entry_points(group=ENTRY_POINTS).names - BUILT_IN.keys())]
+
+
+def _target(
+    method: str, bundle: Bundle | None, folder: Path | None, also_known: Sequence[str] = ()
+) -> Any:
+    if bundle:
+        return bundle.load(method.rsplit(":", 1)[1], folder)
+    if method in BUILT_IN:
+        module, attribute = BUILT_IN[method].split(":")
+        return getattr(importlib.import_module(f"explaincheck.explainers.{module}"), attribute)
+    for entry in metadata.entry_points(group=ENTRY_POINTS, name=method):
+        try:
+            return entry.load()
+        except Exception as error:
+            raise InputError(f"The installed explainer {method} does not load: {error!r}") from None
+    names = [*explainer_names(), *also_known]
+    nearest = "".join(f" Did you mean {near!r}?" for near in get_close_matches(method, names, 1))
+    raise InputError(
+        f"Unknown explainer {method!r}.{nearest} Use one of {', '.join(names)}, an entry under "
+        "explain.custom in params.yaml, or file.py:function."
+    )
+
+
+def _installed_source(method: str) -> Bundle:
+    entry = next(iter(metadata.entry_points(group=ENTRY_POINTS, name=method)))
+    return Bundle.of_package(entry.module.partition(".")[0])
+
+
+def _build(method: str, target: Any, options: Mapping[str, Any]) -> Explainer:
+    try:
+        if not (isinstance(target, type) and issubclass(target, Explainer)):
+            return FunctionExplainer(target, options)
+        explainer = target(**options)
+    except ValidationError as error:
+        known = ", ".join(target.Options.model_fields) or "none"
+        raise InputError(
+            f"Explainer {method} refuses an option. {storage.describe(error)}. It takes: {known}."
+        ) from None
+    except TypeError as error:
+        raise InputError(
+            f"Explainer {method} must be a function (game, budget, rng) that takes its options as "
+            f"keywords, or a subclass of explaincheck.Explainer: {error}."
+        ) from None
+    if not isinstance(getattr(explainer, "specification", None), Specification):
+        raise InputError(f"Explainer {method} must state its `specification`.")
+    return explainer
