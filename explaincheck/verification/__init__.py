@@ -1,0 +1,1 @@
+"""Sanity tests, and the scoring of explainers against them."""

@@ -1,0 +1,59 @@
+"""Attribution files, read by id without holding them in memory."""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import ConfigDict, StrictInt, model_validator
+
+from explaincheck import storage
+from explaincheck.errors import InputError
+from explaincheck.game import Floats
+
+
+class Attribution(storage.Record):
+    """One of `scores`, `subset` and `error`, the reason why there is neither."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: str
+    scores: list[float] | None = None
+    subset: list[StrictInt] | None = None
+    error: str | None = None
+    model_calls: int | None = None
+    notes: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _one_answer(self) -> Self:
+        if [self.scores, self.subset, self.error].count(None) != 2:
+            raise ValueError('a row needs exactly one of "scores", "subset" and "error"')
+        return self
+
+    def weights(self, tokens: int) -> Floats:
+        """One score per token. A subset is ones and zeros."""
+        if self.scores is not None:
+            if len(self.scores) != tokens:
+                raise InputError(
+                    f"Instance {self.id} has {tokens} tokens but {len(self.scores)} scores. "
+                    "Give one score for each of the test's own tokens."
+                )
+            return np.array(self.scores)
+        if not all(0 <= position < tokens for position in self.subset or ()):
+            raise InputError(f"The subset of instance {self.id} leaves 0 to {tokens - 1}.")
+        return np.isin(np.arange(tokens), self.subset or []).astype(np.float64)
+
+
+class AttributionFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._offsets: dict[str, int] = {}
+        for number, offset, row in storage.read_placed_lines(path, Attribution):
+            if self._offsets.setdefault(row.id, offset) != offset:
+                raise InputError(f"Line {number} of {path} repeats the id {row.id!r}.")
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def get(self, name: str) -> Attribution | None:
+        offset = self._offsets.get(name)
+        return None if offset is None else storage.read_line_at(self.path, offset, Attribution)

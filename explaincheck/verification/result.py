@@ -1,0 +1,69 @@
+"""What a run found: the answer of `verify`, and all that its report shows."""
+
+from pathlib import Path
+from typing import Any
+
+from explaincheck.explainers.base import Specification
+from explaincheck.models.quality import Quality
+from explaincheck.storage import Record
+from explaincheck.verification.comparisons import Comparison
+from explaincheck.verification.gate import Verdict
+from explaincheck.verification.sanity_test import Manifest
+from explaincheck.verification.scoring import Score
+
+
+class ExplainerResult(Score):
+    explainer: str
+    attributions: Path
+    specification: Specification
+    # The budget of model calls, if the explainer takes one.
+    samples: int | None
+    # Workers' seconds for all instances, whenever they were computed.
+    seconds: float
+    fit_seconds: float
+    fit_model_calls: int
+    # The instances that this run had to compute.
+    computed: int
+    control: bool
+    # True for the baseline run's form of an explainer, run again on a new test.
+    recorded: bool
+    worst: list[str]
+
+
+class TestbedResult(Quality):
+    kind: str
+    path: Path
+    seed: int
+    classes: tuple[str, ...]
+
+
+class TestResult(Record):
+    name: str
+    label: str
+    path: Path
+    folder: Path
+    # Equal digests mean the same test, byte for byte.
+    digest: str
+    instances: int
+    # True for a test of the baseline run that new data has replaced.
+    pinned: bool
+    manifest: Manifest
+    testbed: TestbedResult
+    results: list[ExplainerResult]
+    comparisons: list[Comparison]
+    # Explainers that could not serve this test, with their reasons.
+    refused: dict[str, str]
+
+
+class Verification(Record):
+    run_id: str
+    status: str
+    problems: list[str]
+    report: Path
+    seconds: float
+    # How the data was read and split; None when every test was handed in.
+    dataset: dict[str, Any] | None
+    tests: list[TestResult]
+    gate: Verdict | None
+    # The places of the artifacts that this run computed, rather than reused.
+    computed: list[str]

@@ -1,0 +1,115 @@
+"""A sanity test on disk: instances as JSON Lines, beside a manifest and the testbed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import ConfigDict, model_validator
+
+from explaincheck import storage
+from explaincheck.errors import InputError
+from explaincheck.game import Removal
+from explaincheck.models.testbed import Testbed
+
+INSTANCES, MANIFEST, TESTBED = "test.jsonl", "manifest.json", "testbed"
+
+
+class Instance(storage.Record):
+    """Positions count from 0. `relevant` is Camburu's SIR, and `selected` is S."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: str
+    tokens: list[str]
+    selected: list[int]
+    relevant: list[int]
+    prediction: float | None = None
+    # Unselected tokens whose removal alone moves the prediction by the threshold (section 4.6).
+    flagged: list[int] | None = None
+    # Exact Shapley values, where the testbed is sealed and the selection is small enough.
+    shapley: list[float] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        n = len(self.tokens)
+        if not all(0 <= position < n for position in (*self.selected, *(self.flagged or ()))):
+            raise ValueError(f"instance {self.id} has a position outside 0 to {n - 1}")
+        if not self.relevant or not set(self.relevant) <= set(self.selected):
+            raise ValueError(f"instance {self.id} needs relevant tokens, all of them selected")
+        if self.shapley is not None and len(self.shapley) != n:
+            raise ValueError(f"instance {self.id} needs {n} Shapley values")
+        return self
+
+
+class Spread(storage.Record):
+    mean: float
+    deviation: float
+
+
+class Funnel(storage.Record):
+    """How many texts each step of pruning removed, in order, and table 4.2 for those kept."""
+
+    candidates: int
+    insufficient: int
+    without_relevant: int
+    without_unselected: int
+    kept: int
+    # Edits of one text would make the intervals too narrow, so a test draws one of each group.
+    independent: int
+    tokens: Spread
+    selected: Spread
+    relevant: Spread
+    unselected: Spread
+
+
+class Manifest(storage.Versioned):
+    label: str
+    kind: str
+    # True when unselected tokens provably have no effect, so that errors are proven.
+    proven: bool
+    removal: Removal
+    threshold: float
+    seed: int
+    instances: int
+    failing_cancellation: int
+    with_shapley: int
+    funnel: Funnel
+    # SHA-256 of test.jsonl and of the testbed's files.
+    files: dict[str, str]
+
+
+@dataclass(frozen=True)
+class SanityTest:
+    """Instances are read as they are needed, so a test of any size takes little memory."""
+
+    path: Path
+    manifest: Manifest | None
+
+    @classmethod
+    def open(cls, path: str | Path) -> "SanityTest":
+        """`path` is a test's folder or its JSON Lines file, which may stand alone."""
+        file = Path(path).absolute()
+        file = file / INSTANCES if file.is_dir() else file
+        beside = file.with_name(MANIFEST)
+        if file.name != INSTANCES or not beside.exists():
+            return cls(file, None)
+        return cls(file, storage.read_json(beside, Manifest))
+
+    def __iter__(self) -> Iterator[Instance]:
+        return storage.read_lines(self.path, Instance)
+
+    def testbed(self, *, engine: bool = True) -> Testbed:
+        return Testbed.load(self.path.with_name(TESTBED), engine=engine)
+
+    def intact_manifest(self) -> Manifest:
+        """The manifest, once every file has been found to be as it says."""
+        if self.manifest is None:
+            raise InputError(
+                f"{self.path.parent} is not a test's folder: it needs {INSTANCES}, {MANIFEST} "
+                f"and {TESTBED}/."
+            )
+        for name, digest in self.manifest.files.items():
+            if storage.file_digest(self.path.parent / name) != digest:
+                raise InputError(f"{self.path.parent / name} has changed since the test was made.")
+        return self.manifest

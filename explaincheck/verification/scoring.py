@@ -1,0 +1,123 @@
+"""Scores a file of attributions against a sanity test: instance by instance, then in sum."""
+
+from array import array
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from explaincheck.errors import InputError
+from explaincheck.game import Floats
+from explaincheck.storage import Record
+from explaincheck.verification import intervals
+from explaincheck.verification.attributions import AttributionFile
+from explaincheck.verification.intervals import Estimate
+from explaincheck.verification.metrics import RANKING, TITLES, instance_metrics
+from explaincheck.verification.sanity_test import SanityTest
+
+
+class Score(Record):
+    """A metric is None where it is defined for no instance. `metrics.TITLES` names them."""
+
+    scored: int
+    unscored: int
+    unscored_reasons: dict[str, int]
+    # Rows of the attribution file whose id is not in the test.
+    ignored: int
+    notes: dict[str, int]
+    # Whether the errors are proven or only apparent; None for a test without a manifest.
+    proven: bool | None
+    model_calls: int | None
+    pct_first: Estimate | None = None
+    pct_misrank: Estimate | None = None
+    avg_misrank: Estimate | None = None
+    pct_failing_cancellation: Estimate | None = None
+    pct_first_unflagged: Estimate | None = None
+    pct_misrank_unflagged: Estimate | None = None
+    avg_misrank_unflagged: Estimate | None = None
+    pct_unused_weight: Estimate | None = None
+    shapley_distance: Estimate | None = None
+    avg_missed: Estimate | None = None
+    avg_held: Estimate | None = None
+    # The closed-form errors of a random order on the scored instances.
+    chance: dict[str, float]
+
+
+@dataclass
+class Measurements:
+    """Each metric for each instance, in the test's order; NaN where it is not defined."""
+
+    score: Score
+    ids: list[str] = field(repr=False)
+    columns: dict[str, Floats] = field(repr=False)
+
+
+def score(test: str | Path, attributions: str | Path) -> Score:
+    """Score attributions made anywhere. Instances that they leave out count as unscored."""
+    result = measure(SanityTest.open(test), Path(attributions)).score
+    if not result.scored:
+        reasons = "; ".join(list(result.unscored_reasons)[:3]) or "the test is empty"
+        raise InputError(
+            f"No instance of {test} can be scored from {attributions} ({reasons}). "
+            "The two files must share their ids."
+        )
+    return result
+
+
+def measure(test: SanityTest, attributions: Path) -> Measurements:
+    rows = AttributionFile(attributions)
+    proven = test.manifest.proven if test.manifest else None
+    columns = {metric: array("d") for metric in TITLES}
+    ids: dict[str, None] = {}
+    reasons, notes = Counter[str](), Counter[str]()
+    chance, cancels = np.zeros(len(RANKING)), array("d")
+    calls, matched = None, 0
+    for instance in test:
+        if instance.id in ids:
+            raise InputError(f"{test.path} has the id {instance.id!r} twice.")
+        ids[instance.id] = None
+        row, metrics = rows.get(instance.id), {}
+        matched += row is not None
+        if row is None or row.error is not None:
+            reasons[row.error or "failed" if row else "no attribution"] += 1
+        else:
+            weights, is_subset = row.weights(len(instance.tokens)), row.subset is not None
+            metrics = instance_metrics(instance, weights, proven=bool(proven), is_subset=is_subset)
+            equal = instance_metrics(instance, np.zeros(len(weights)), proven=True)
+            chance += [equal[metric] for metric in RANKING]
+            notes.update(row.notes or ())
+            if not weights.any():
+                notes["all scores are zero"] += 1
+            if instance.flagged is not None:
+                cancels.append(100 * bool(instance.flagged))
+            if row.model_calls is not None:
+                calls = (calls or 0) + row.model_calls
+        for metric, column in columns.items():
+            column.append(metrics.get(metric, np.nan))
+    arrays = {metric: np.array(column) for metric, column in columns.items()}
+    scored = len(ids) - reasons.total()
+    summary = Score(
+        scored=scored,
+        unscored=reasons.total(),
+        unscored_reasons=dict(reasons.most_common()),
+        ignored=len(rows) - matched,
+        notes=dict(notes.most_common()),
+        proven=proven,
+        model_calls=calls,
+        pct_failing_cancellation=intervals.percentage(np.array(cancels)) if cancels else None,
+        chance=dict(zip(RANKING, (chance / scored).tolist(), strict=True)) if scored else {},
+        **{metric: summarise(metric, values) for metric, values in arrays.items()},
+    )
+    return Measurements(summary, list(ids), arrays)
+
+
+def summarise(metric: str, values: Floats) -> Estimate | None:
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return None
+    if metric.startswith(("pct_first", "pct_misrank")):
+        return intervals.percentage(values)
+    if metric.startswith("avg_"):
+        return intervals.count(values)
+    return intervals.mean(values, 0.0, 100.0 if metric.startswith("pct_") else np.inf)
