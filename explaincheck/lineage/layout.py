@@ -1,0 +1,87 @@
+"""The stages as DVC sees them, and the files that make a folder a workspace."""
+
+import yaml
+
+from explaincheck.settings.yaml_text import default_params
+
+# Each stage's folder under pipeline/, and the stages whose folders it reads.
+FOLDERS = {
+    "ingest": "datasets",
+    "train": "testbeds",
+    "prune": "tests",
+    "explain": "attributions",
+    "score": "scores",
+}
+NEEDS = {
+    "ingest": (),
+    "train": ("ingest",),
+    "prune": ("ingest", "train"),
+    "explain": ("ingest", "prune"),
+    "score": ("prune", "explain"),
+}
+RESOLVE = "resolve"
+LAUNCHER = ".dvc/run-stage"
+
+_LAUNCHER = """\
+#!/bin/sh
+# Runs a stage with the Python that last ran `explaincheck verify` here, active or not.
+python=$(cat .explaincheck/python 2>/dev/null)
+[ -x "$python" ] || python=python3
+exec "$python" -P -m explaincheck stage "$1" --workspace .
+"""
+_DVC_CONFIG = """\
+[core]
+    no_scm = true
+    analytics = false
+    check_update = false
+"""
+_WRITTEN = (
+    "pipeline/",
+    "store/",
+    "runs/",
+    "audits/",
+    "mlflow.db*",
+    "mlartifacts/",
+    ".explaincheck/",
+)
+
+
+def dvc_files() -> dict[str, str]:
+    """The contents of a new .dvc folder."""
+    return {
+        "run-stage": _LAUNCHER,
+        "config": _DVC_CONFIG,
+        ".gitignore": "/config.local\n/tmp\n/cache\n",
+    }
+
+
+def top_files() -> dict[str, str]:
+    unsearched = (".venv/", "store/", "runs/", "mlartifacts/", ".explaincheck/")
+    return {
+        "params.yaml": default_params(),
+        "dvc.yaml": _dvc_yaml(),
+        ".dvcignore": "".join(f"/{name}\n" for name in unsearched),
+        ".gitignore": "".join(f"/{name}\n" for name in _WRITTEN),
+    }
+
+
+def _dvc_yaml() -> str:
+    stages: dict[str, object] = {
+        RESOLVE: {
+            "cmd": f"sh {LAUNCHER} {RESOLVE}",
+            "deps": ["params.yaml"],
+            "outs": ["pipeline/settings", {"pipeline/flags.json": {"persist": True}}],
+        }
+    }
+    for stage, folder in FOLDERS.items():
+        inputs = [f"pipeline/{FOLDERS[need]}" for need in NEEDS[stage]]
+        stages[stage] = {
+            "cmd": f"sh {LAUNCHER} {stage}",
+            "deps": [f"pipeline/settings/{stage}.json", *inputs],
+            "outs": [f"pipeline/{folder}"],
+        }
+    heading = (
+        "# resolve writes what each stage really uses: params.yaml under the last run's flags,\n"
+        "# with digests of the data, the code and the libraries.\n"
+    )
+    return heading + yaml.safe_dump({"stages": stages}, sort_keys=False)

@@ -1,0 +1,116 @@
+"""Testbeds as MLflow models, and as versions in its registry. Nothing in them is pickled."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from explaincheck import storage
+from explaincheck.errors import InputError
+from explaincheck.game import Floats
+from explaincheck.lineage import tracking
+from explaincheck.lineage.workspace import Workspace
+from explaincheck.models.testbed import CARD, Testbed
+from explaincheck.text.tokens import split_tokens
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+CONTENT_TAG = "explaincheck.content"
+MODEL_TAG, FILES_TAG = "explaincheck.model.", "explaincheck.model_files."
+SCHEMES = ("models:/", "runs:/")
+
+
+class _TextModel:
+    def __init__(self, testbed: Testbed) -> None:
+        self.testbed = testbed
+
+    def predict(self, texts: Any, params: Any = None) -> Floats:
+        """A rating, or the classes' probabilities, for each text of a list or a first column."""
+        column = texts.iloc[:, 0] if hasattr(texts, "columns") else texts
+        rows = []
+        for text in [column] if isinstance(column, str) else column:
+            tokens = split_tokens(str(text))
+            respond = self.testbed.responder(tokens, self.testbed.card.removal)
+            rows.append(np.asarray(respond(np.ones((1, len(tokens)), bool)))[0])
+        return np.array(rows)
+
+
+def _load_pyfunc(path: str) -> _TextModel:
+    """MLflow calls this by name."""
+    return _TextModel(Testbed.load(path))
+
+
+def log_testbed(api: "MlflowClient", mlflow_run: Any, name: str, folder: Path) -> str:
+    """Log the model with the run, and return the URI of its version, which may be an old one."""
+    import mlflow.pyfunc
+
+    place = f"testbeds/{name}"
+    with tempfile.TemporaryDirectory() as scratch:
+        mlflow.pyfunc.save_model(
+            f"{scratch}/model",
+            loader_module=__name__,
+            data_path=str(folder),
+            pip_requirements=[f"explaincheck=={metadata.version('explaincheck')}"],
+        )
+        api.log_artifacts(mlflow_run.info.run_id, f"{scratch}/model", place)
+        files = {f"{place}/{n}": d for n, d in storage.file_digests(Path(scratch, "model")).items()}
+    registered = f"explaincheck-{name}"
+    content = storage.digest(storage.file_digests(folder))
+    if not api.search_registered_models(f"name = '{registered}'"):
+        api.create_registered_model(registered)
+    same = api.search_model_versions(
+        f"name = '{registered}' AND tags.`{CONTENT_TAG}` = '{content}'"
+    )
+    source = f"{mlflow_run.info.artifact_uri}/{place}"
+    version = (
+        same[0]
+        if same
+        else api.create_model_version(
+            registered, source, mlflow_run.info.run_id, {CONTENT_TAG: content}
+        )
+    )
+    uri = f"models:/{registered}/{version.version}"
+    api.set_tag(mlflow_run.info.run_id, MODEL_TAG + name, uri)
+    api.set_tag(mlflow_run.info.run_id, FILES_TAG + name, json.dumps(files))
+    return uri
+
+
+def models_of(tags: Mapping[str, str]) -> dict[str, str]:
+    return {key.removeprefix(MODEL_TAG): tags[key] for key in tags if key.startswith(MODEL_TAG)}
+
+
+def model_files(tags: Mapping[str, str]) -> dict[str, str]:
+    """The SHA-256 of each file of a run's logged models."""
+    listings = [json.loads(value) for key, value in tags.items() if key.startswith(FILES_TAG)]
+    return {name: digest for listing in listings for name, digest in listing.items()}
+
+
+def download_model(api: "MlflowClient", uri: str, folder: str) -> Path:
+    """The folder of the testbed in the model at `uri`."""
+    import mlflow.artifacts
+
+    local = mlflow.artifacts.download_artifacts(
+        uri, dst_path=folder, tracking_uri=api.tracking_uri, registry_uri=api._registry_uri
+    )
+    for card in Path(local).rglob(CARD):
+        return card.parent
+    raise InputError(f"{uri} is not a testbed. Wrap other models as file.py:function.")
+
+
+def fetch_testbed(workspace: Workspace, uri: str, *, engine: bool = True) -> Testbed:
+    if not tracking.named_server():
+        workspace.require()
+    with tracking.client(workspace, f"fetch {uri}") as api, tempfile.TemporaryDirectory() as folder:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return Testbed.load(download_model(api, uri, folder), engine=engine)
+        except MlflowException as error:
+            if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                raise InputError(f"MLflow has no model {uri}: {error.message}") from None
+            raise

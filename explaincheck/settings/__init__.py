@@ -1,0 +1,1 @@
+"""What params.yaml may say, and how flags override it."""

@@ -1,0 +1,159 @@
+"""Every setting, with its default. The descriptions become the comments of a new params.yaml."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from explaincheck.game import Removal
+from explaincheck.models.recipe import PROFILES, Kind, Profile, Recipe
+from explaincheck.verification.metrics import TITLES
+
+T = TypeVar("T")
+
+
+def _listed(value: object) -> object:
+    """One value stands for a list of one, and a repeated value counts once."""
+    values = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    return [v for index, v in enumerate(values) if v not in values[:index]]
+
+
+Several = Annotated[list[T], BeforeValidator(_listed)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class Data(Section):
+    source: str = Field(default="demo", description="A file, an s3:// address, or demo.")
+    text: str | None = Field(default=None, description="The column of texts. Empty: find it.")
+    labels: Several[str] = Field(default=[], description="Each label column gets its own testbeds.")
+    group: str | None = Field(
+        default=None, description="Rows equal in this column stay in one split."
+    )
+    task: Literal["auto", "classes", "rating"] = Field(
+        default="auto", description="auto, classes or rating."
+    )
+    pool: str | None = Field(
+        default=None, description="Unlabelled texts to build the tests from too."
+    )
+    held_out: int = Field(
+        default=2000, ge=1, description="Rows kept from training; at most a quarter."
+    )
+    max_tokens: int = Field(default=256, ge=1, le=20_000, description="Longer texts are cut once.")
+
+
+class Testbeds(Section):
+    kinds: Several[Kind] = Field(default=["rcnn", "sealed"], description="rcnn, sealed or both.")
+    seeds: Several[int] = Field(
+        default=[], description="One testbed for each. Empty: the run's seed."
+    )
+    profile: Profile = Field(default="small", description="small, or paper for Lei's settings.")
+    recipe: dict[str, Any] = Field(
+        default={}, description="Changes to the profile, such as {epochs: 5}."
+    )
+    vectors: str | None = Field(
+        default=None, description="A GloVe or word2vec text file. Empty: learn."
+    )
+
+    def resolved_recipe(self) -> Recipe:
+        return Recipe(**PROFILES[self.profile].model_dump() | self.recipe)
+
+
+class Tests(Section):
+    instances: int = Field(default=200, ge=1, description="The most texts in each test.")
+    threshold: float = Field(
+        default=0.1,
+        gt=0,
+        lt=1,
+        description="A token is relevant if it moves the prediction this much.",
+    )
+    removal: Removal = Field(default="delete", description="delete or occlude.")
+    exact_limit: int = Field(
+        default=18, ge=0, le=24, description="The largest selection that gets exact Shapley values."
+    )
+    reuse: Several[str] = Field(
+        default=[], description="Folders of finished tests, used instead of new."
+    )
+
+
+class Custom(Section):
+    method: str
+    options: dict[str, Any] = {}
+    samples: int | None = Field(default=None, ge=1)
+
+
+class Explain(Section):
+    explainers: Several[str] = Field(
+        default=["lime", "shap", "l2x"],
+        description="The controls oracle and random are always added.",
+    )
+    samples: int = Field(
+        default=10_000, ge=1, le=10_000_000, description="Model calls per explanation."
+    )
+    custom: dict[str, Custom] = Field(
+        default={}, description="Names of your own, such as {quick: {method: lime, samples: 500}}."
+    )
+    engine: bool = Field(default=True, description="false runs the testbeds as plain torch.")
+
+
+class Run(Section):
+    workers: int | None = Field(
+        default=None, ge=1, description="For a local Ray. Empty: one per core."
+    )
+    cpus_per_task: int = Field(
+        default=1, ge=1, description="Also the threads that an explainer may use."
+    )
+    gpus_per_task: float = Field(default=0, ge=0, description="Reserved for each explainer's task.")
+    retries: int = Field(
+        default=2, ge=0, description="Further attempts at an instance that failed."
+    )
+    timeout: float = Field(default=300, gt=0, le=1e6, description="Seconds for one instance.")
+    patience: float = Field(
+        default=600, gt=0, description="Seconds to wait for a node that fits a task."
+    )
+    error_budget: float = Field(
+        default=0.05, ge=0, le=1, description="The share of an explainer's instances that may fail."
+    )
+
+
+class Gate(Section):
+    baseline: str | None = Field(
+        default=None, description="A run to compare with: its id, or pinned."
+    )
+    level: float = Field(
+        default=0.05, gt=0, lt=1, description="The most chance of any false alarm."
+    )
+    tolerances: dict[str, Annotated[float, Field(ge=0)]] = Field(
+        default={}, description="Changes too small to matter, such as {pct_misrank: 2}."
+    )
+    ceilings: dict[str, float] = Field(
+        default={}, description="Values that fail whatever the baseline."
+    )
+
+    @field_validator("tolerances", "ceilings")
+    @classmethod
+    def _known_metrics(cls, limits: dict[str, float]) -> dict[str, float]:
+        for metric in limits.keys() - TITLES.keys():
+            raise ValueError(f"{metric!r} is not a metric. Use one of {', '.join(TITLES)}")
+        return limits
+
+
+class Lineage(Section):
+    remote: str | None = Field(
+        default=None, description="Where DVC pushes each run. Empty: DVC's default remote, if any."
+    )
+    experiment: str = Field(default="explaincheck", min_length=1, description="The name in MLflow.")
+
+
+class Settings(Section):
+    seed: int = Field(default=0, description="Decides the split, the training and every sample.")
+    data: Data = Data()
+    testbed: Testbeds = Testbeds()
+    test: Tests = Tests()
+    explain: Explain = Explain()
+    run: Run = Run()
+    gate: Gate = Gate()
+    lineage: Lineage = Lineage()
