@@ -1,0 +1,74 @@
+"""Checks text explainers against models whose relevant words are known."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from explaincheck.errors import ExplaincheckError, InputError, RunError
+    from explaincheck.explainers.base import Explainer, Explanation, Specification
+    from explaincheck.flows.nightly import schedule
+    from explaincheck.flows.verify import verify
+    from explaincheck.game import Game
+    from explaincheck.lineage.cleaning import gc
+    from explaincheck.lineage.loading import load_model
+    from explaincheck.models.queries import predict
+    from explaincheck.tasks.audit import audit, runs_using
+    from explaincheck.tasks.history import compare, load_run, pin, runs
+    from explaincheck.tasks.restore import restore
+    from explaincheck.text.inspection import inspect
+    from explaincheck.verification.sanity_test import SanityTest
+    from explaincheck.verification.scoring import score
+
+__all__ = [
+    "ExplaincheckError",
+    "Explainer",
+    "Explanation",
+    "Game",
+    "InputError",
+    "RunError",
+    "SanityTest",
+    "Specification",
+    "audit",
+    "compare",
+    "gc",
+    "inspect",
+    "load_model",
+    "load_run",
+    "pin",
+    "predict",
+    "restore",
+    "runs",
+    "runs_using",
+    "schedule",
+    "score",
+    "verify",
+]
+
+# Each name is imported when it is first used, so that `--help` and a notebook start at once.
+_HOMES = {
+    "errors": ("ExplaincheckError", "InputError", "RunError"),
+    "explainers.base": ("Explainer", "Explanation", "Specification"),
+    "flows.nightly": ("schedule",),
+    "flows.verify": ("verify",),
+    "game": ("Game",),
+    "lineage.cleaning": ("gc",),
+    "lineage.loading": ("load_model",),
+    "models.queries": ("predict",),
+    "tasks.audit": ("audit", "runs_using"),
+    "tasks.history": ("compare", "load_run", "pin", "runs"),
+    "tasks.restore": ("restore",),
+    "text.inspection": ("inspect",),
+    "verification.sanity_test": ("SanityTest",),
+    "verification.scoring": ("score",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

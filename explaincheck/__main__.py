@@ -1,0 +1,3 @@
+from explaincheck.cli.app import main
+
+main()

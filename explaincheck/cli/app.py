@@ -1,0 +1,73 @@
+"""The `explaincheck` command. Nothing heavy is imported until a command runs."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from explaincheck.cli import checking, lineage, pipeline
+from explaincheck.errors import ExplaincheckError, RunError
+
+INTERRUPTED = 130
+
+app = typer.Typer(
+    help="Checks text explainers against models whose relevant words are known.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    pipeline.verify,
+    checking.inspect,
+    checking.predict,
+    checking.score,
+    lineage.runs,
+    lineage.pin,
+    lineage.compare,
+    lineage.audit,
+    lineage.restore,
+    lineage.gc,
+    pipeline.schedule,
+):
+    app.command()(command)
+app.command(hidden=True)(pipeline.stage)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        print(f"explaincheck {metadata.version('explaincheck')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show it.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # A scheduler's or container's stop is treated as Ctrl-C: servers end, and work is kept.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="explaincheck")
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except Exception as error:
+        if os.environ.get("EXPLAINCHECK_TRACEBACK"):
+            raise
+        from explaincheck.cli.output import plain
+        from explaincheck.lineage.privacy import redact
+
+        message = str(error)
+        if not isinstance(error, ExplaincheckError):
+            message = f"{error!r}. Set EXPLAINCHECK_TRACEBACK=1 to see where this came from."
+        print(f"Error: {plain(redact(message))}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", RunError.exit_status))

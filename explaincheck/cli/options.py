@@ -1,0 +1,32 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+Workspace = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="Default: this folder if it is a workspace, else ./explaincheck-workspace.",
+    ),
+]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a setting, as in test.threshold=0.05."),
+]
+Text = Annotated[str | None, Option(metavar="COL", help="The column of texts.")]
+Labels = Annotated[
+    list[str] | None, Option("--label", metavar="COL", help="A label column. Repeatable.")
+]
+Group = Annotated[
+    str | None, Option(metavar="COL", help="Rows equal in this column stay in one split.")
+]
+Task = Annotated[
+    str | None, Option(metavar="classes|rating", help="How to read labels that are numbers.")
+]
+Remote = Annotated[
+    str | None, Option(metavar="URL", help="The DVC remote. Default: where the run was pushed.")
+]

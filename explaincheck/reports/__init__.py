@@ -1,0 +1,1 @@
+"""HTML, plots and the texts that CI and Prefect show."""

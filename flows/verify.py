@@ -1,0 +1,120 @@
+"""`verify`: holds the workspace and the servers around one run of the main flow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from explaincheck import storage
+from explaincheck.errors import RunError
+from explaincheck.lineage.publishing import publish_pending
+from explaincheck.lineage.record import new_run_id
+from explaincheck.lineage.workspace import Workspace
+from explaincheck.settings.loading import Flags
+from explaincheck.tasks.context import running
+from explaincheck.tasks.ingest import ingest
+from explaincheck.tasks.plan import Plan, make_plan
+from explaincheck.tasks.progress import Progress
+from explaincheck.tasks.ray_connection import asked_address
+from explaincheck.tasks.results import verification_of
+from explaincheck.verification.result import Verification
+
+
+def verify(
+    data: str | Path | None = None,
+    *,
+    text: str | None = None,
+    labels: Sequence[str] | None = None,
+    group: str | None = None,
+    task: str | None = None,
+    pool: str | Path | None = None,
+    testbeds: Sequence[str] | None = None,
+    tests: Sequence[str | Path] | None = None,
+    explainers: Sequence[str] | None = None,
+    samples: int | None = None,
+    instances: int | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    baseline: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workspace: str | Path | None = None,
+    progress: Progress | None = None,
+) -> Verification:
+    """Train testbeds on `data`, build their tests, score explainers on them and write a report.
+
+    Arguments, and `settings` by dotted key, override the workspace's params.yaml for this run.
+    A failed gate is in the result. A failed run raises `RunError`, with any result in `.result`.
+    """
+    named = {
+        "data.source": data,
+        "data.text": text,
+        "data.labels": labels,
+        "data.group": group,
+        "data.task": task,
+        "data.pool": pool,
+        "testbed.kinds": testbeds,
+        "test.reuse": tests,
+        "test.instances": instances,
+        "explain.explainers": explainers,
+        "explain.samples": samples,
+        "seed": seed,
+        "run.workers": workers,
+        "gate.baseline": baseline,
+    }
+    values = dict(settings or {}) | {
+        key: value for key, value in named.items() if value is not None
+    }
+    return verify_with_flags(Workspace(workspace), Flags.given(values), progress or Progress())
+
+
+def verify_with_flags(workspace: Workspace, flags: Flags, progress: Progress) -> Verification:
+    with _explaining_disk_faults(), workspace.held(progress.say):
+        flags = flags.model_copy(update={"params_digest": storage.file_digest(workspace.params)})
+        return _run(workspace, make_plan(workspace, flags), progress)
+
+
+def _run(workspace: Workspace, plan: Plan, progress: Progress) -> Verification:
+    from explaincheck.flows.server import prefect_api, quiet_console
+
+    started = datetime.now(UTC)
+    with quiet_console(), running(workspace, plan, progress) as run:
+
+        def while_prefect_starts() -> None:
+            if asked_address():
+                run.cluster.open()  # a cluster that cannot be used is named before any work
+            ingest(run)
+
+        with prefect_api(workspace.private / "prefect", meanwhile=while_prefect_starts):
+            from explaincheck.flows.verification import verification
+
+            record = verification(run, new_run_id(started), started)
+    result = verification_of(workspace, record)
+    try:
+        publish_pending(
+            workspace,
+            record.run_id,
+            plan.settings.lineage,
+            lambda r: verification_of(workspace, r),
+            progress.say,
+        )
+    except RunError as error:
+        raise RunError(
+            f"{error} The results are kept, in {result.report}, and the same command sends them.",
+            result,
+        ) from error
+    if result.problems:
+        raise RunError(" ".join([*result.problems, f"The report is {result.report}."]), result)
+    return result
+
+
+@contextmanager
+def _explaining_disk_faults() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise RunError(
+            f"The run could not go on: {error.strerror or error}{where}. Finished work is kept, "
+            "and the same command goes on from there."
+        ) from error

@@ -1,0 +1,1 @@
+"""One task per stage, and the fan-out of their work over Ray."""

@@ -1,0 +1,145 @@
+"""`audit`: follows each figure of a run back to its source, and checks every link."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from explaincheck import storage
+from explaincheck.errors import InputError
+from explaincheck.lineage import checks, record
+from explaincheck.lineage.checks import Findings
+from explaincheck.lineage.store import Made, Store
+from explaincheck.lineage.workspace import Workspace
+from explaincheck.reports.audit import AuditResult, Figure, Finding, Node, render_audit
+from explaincheck.tasks.entries import entries_on, ready_tests
+from explaincheck.tasks.replay import replay_sample
+from explaincheck.tasks.results import artifacts_of, read_sheet, verification_of
+from explaincheck.tasks.score import sheet_of
+from explaincheck.text.sources import source_files
+from explaincheck.verification.metrics import TITLES
+
+
+def audit(
+    run: str = record.LATEST,
+    *,
+    replay: int = 0,
+    remote: str | None = None,
+    workspace: str | Path | None = None,
+) -> AuditResult:
+    """Hash every file again, recompute every metric, and compare DVC's and MLflow's copies.
+
+    `replay` explains so many instances of each explainer again, which runs recorded plug-ins.
+    """
+    place = Workspace(workspace).require()
+    run_id, findings = record.find_run(place, run), Findings()
+    past = checks.readable_record(place, run_id, findings)
+    figures: list[Figure] = []
+    if past:
+        checks.check_local(place, past, findings)
+        # Nothing is recomputed or run from files that are not the run's.
+        intact = not findings.problems
+        result = verification_of(place, past) if intact else None
+        checks.check_published(place, past, result, remote, findings)
+        checks.check_sources(past, findings)
+        if intact:
+            made = artifacts_of(place, past, check=False)
+            figures = list(_figures(made, findings))
+            if replay and not findings.problems:
+                replay_sample(made, replay, findings)
+    store, page = Store(place.store), place.root / "audits" / f"{run_id}.html"
+    outcome = AuditResult(
+        run_id=run_id,
+        passed=not findings.problems,
+        problems=[Finding(subject=s, message=m) for s, m in findings.problems],
+        notes=findings.notes,
+        checked=dict(findings.checked),
+        figures=figures,
+        artifacts=[
+            Node(**dict(artifact), content=artifact.content, path=store.folder(artifact))
+            for artifact in (past.artifacts if past else ())
+        ],
+        settings=past.settings if past else {},
+        code=past.code if past else None,
+        packages=past.packages if past else {},
+        machine=past.machine if past else {},
+        graph=page,
+    )
+    storage.write_bytes(page, render_audit(outcome).encode())
+    return outcome
+
+
+def _figures(made: Sequence[Made], findings: Findings) -> Iterator[Figure]:
+    """Each figure with its chain of places, once it has been computed again."""
+    inputs = {one.artifact.place: list(one.artifact.inputs) for one in made}
+    sources = {one.artifact.place: list(one.artifact.sources) for one in made}
+    for test in ready_tests(made):
+        entries = entries_on(test, made)
+        stored, fresh = read_sheet(test, made), sheet_of(test, entries)
+        for entry, one in entries:
+            chain = [one.artifact.place]
+            for place in chain:  # grows as it is read
+                chain += sorted(set(inputs[place]) - set(chain), reverse=True)
+            files = list(dict.fromkeys(file for place in chain for file in sources[place]))
+            for metric in TITLES if not entry.refusal else ():
+                told, found = (getattr(s.scores[entry.name], metric) for s in (stored, fresh))
+                if told is None:
+                    continue
+                findings.checked["figures"] += 1
+                if found is None or not np.isclose(told.value, found.value, rtol=1e-9, atol=1e-12):
+                    findings.fault(
+                        f"scores/{test.name}",
+                        f"says {told.value} for {metric} of {entry.name}, but the attributions "
+                        f"give {found and found.value}",
+                    )
+                yield Figure(
+                    test=test.name,
+                    explainer=entry.name,
+                    metric=metric,
+                    estimate=told,
+                    chain=chain,
+                    sources=files,
+                )
+
+
+class Use(storage.Record):
+    run_id: str
+    # The artifact that read or holds the file, and the file's name in it.
+    place: str
+    name: str
+    # False where the run read this path when it had other contents.
+    same_content: bool
+
+
+def runs_using(file: str | Path, *, workspace: str | Path | None = None) -> list[Use]:
+    """The runs that read or made a file: data, vectors, a plug-in, or any artifact.
+
+    `file` is a path, an address or a SHA-256. Files are known by content, wherever they lie.
+    """
+    place = Workspace(workspace).require()
+    digests, paths = _identify(str(file))
+    uses = []
+    for run_id in record.run_ids(place):
+        past = record.read_record(place, run_id)
+        for artifact in past.artifacts:
+            for name, digest in (artifact.sources | artifact.files).items():
+                if digest in digests or name in paths:
+                    same = digest in digests
+                    uses.append(
+                        Use(run_id=run_id, place=artifact.place, name=name, same_content=same)
+                    )
+    return uses
+
+
+def _identify(file: str) -> tuple[set[str], set[str]]:
+    if len(file) == 64 and set(file) <= set("0123456789abcdef"):
+        return {file}, set()
+    if Path(file).is_file():
+        return {storage.file_digest(Path(file))}, {str(Path(file).absolute())}
+    try:
+        found = source_files(file)
+    except InputError:
+        if "://" in file or Path(file).exists():
+            raise
+        return set(), {str(Path(file).absolute())}  # a file that is gone is known by its path
+    return set(found.values()), set(found)

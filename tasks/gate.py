@@ -1,0 +1,75 @@
+"""Pairs two runs' results on the same tests, for the gate to judge."""
+
+from collections.abc import Iterator, Sequence
+
+from explaincheck.errors import InputError
+from explaincheck.explainers.controls import CONTROLS
+from explaincheck.lineage.store import Made
+from explaincheck.settings.schema import Gate
+from explaincheck.tasks.entries import ATTRIBUTIONS, Entry, ReadyTest, entries_on, ready_tests
+from explaincheck.tasks.plan import RECORDED
+from explaincheck.verification.gate import Pairing, Verdict, judge
+from explaincheck.verification.scoring import Measurements, measure
+
+Entries = dict[str, tuple[Entry, Made]]
+
+
+def run_gate(
+    settings: Gate,
+    candidate: tuple[str, Sequence[Made]],
+    baseline: tuple[str, Sequence[Made]] | None,
+) -> Verdict:
+    """Each run is given as its id and its artifacts. Without a baseline only ceilings apply."""
+    pairings = list(_pairings(candidate[1], baseline[1] if baseline else ()))
+    if baseline and not any(pairing.before for pairing in pairings):
+        raise InputError(
+            f"The runs {baseline[0]} and {candidate[0]} have no explainer on a test in common, so "
+            f"nothing can be paired. Run `explaincheck verify --baseline {baseline[0]}`, which "
+            "scores the baseline's tests too."
+        )
+    checks = judge(pairings, settings.level, settings.tolerances, settings.ceilings)
+    return Verdict(
+        passed=all(check.passed for check in checks),
+        baseline=baseline[0] if baseline else None,
+        candidate=candidate[0],
+        level=settings.level,
+        checks=checks,
+    )
+
+
+def _pairings(candidate: Sequence[Made], baseline: Sequence[Made]) -> Iterator[Pairing]:
+    earlier = {t.made.artifact.content: _entries(t, baseline) for t in ready_tests(baseline)}
+    # Recorded explainers stand in for a baseline only if they are this baseline's.
+    known = {_identity(entry) for entries in earlier.values() for entry, _ in entries.values()}
+    for test in ready_tests(candidate):
+        after = _entries(test, candidate)
+        before = earlier.get(test.made.artifact.content) or {
+            entry.name.removesuffix(RECORDED): (entry, one)
+            for entry, one in entries_on(test, candidate)
+            if entry.recorded and not entry.refusal and _identity(entry) in known
+        }
+        for name in dict.fromkeys([*before, *after]):
+            entry, _ = after.get(name) or before[name]
+            yield Pairing(
+                test.name,
+                name,
+                _measured(test, before.get(name)),
+                _measured(test, after.get(name)),
+                entry.reference.specification.aims_at_shapley,
+            )
+
+
+def _identity(entry: Entry) -> str:
+    return f"{entry.name.removesuffix(RECORDED)} {entry.samples} {entry.reference.identity}"
+
+
+def _entries(test: ReadyTest, made: Sequence[Made]) -> Entries:
+    return {
+        entry.name: (entry, one)
+        for entry, one in entries_on(test, made)
+        if not (entry.recorded or entry.refusal or entry.name in CONTROLS)
+    }
+
+
+def _measured(test: ReadyTest, found: tuple[Entry, Made] | None) -> Measurements | None:
+    return measure(test.test, found[1].folder / ATTRIBUTIONS) if found else None

@@ -1,0 +1,158 @@
+"""Settings resolved into all that decides a run's results. Bad input is found here, early."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from explaincheck import storage
+from explaincheck.errors import InputError
+from explaincheck.explainers.controls import CONTROLS
+from explaincheck.explainers.registry import Reference, find_explainer
+from explaincheck.lineage.names import check_distinct
+from explaincheck.lineage.record import RunRecord, read_record
+from explaincheck.lineage.workspace import Workspace
+from explaincheck.settings.loading import Flags, load_settings
+from explaincheck.settings.schema import Custom, Explain, Settings
+from explaincheck.source_code import code_digest, library_versions
+from explaincheck.text.sources import source_files
+from explaincheck.verification.sanity_test import SanityTest
+
+RECORDED = "@baseline"
+_MODEL = ("models.testbed", "game")
+# The modules and libraries whose change can change a stage's output, besides the stage's own file.
+_MADE_BY = {
+    "ingest": (("text.dataset", "text.split", "text.tokens"), ("regex",)),
+    "train": (
+        ("models.training.trainer", "models.vector_file"),
+        ("numba", "numpy", "scikit-learn", "scipy", "torch"),
+    ),
+    "prune": (("verification.pruning", *_MODEL), ("numba", "numpy")),
+    "explain": (("explainers.contract", "tasks.explaining", *_MODEL), ("numba", "numpy")),
+    "score": (("verification.sheet",), ("numpy", "scipy")),
+}
+
+
+@dataclass(frozen=True)
+class PlannedExplainer:
+    name: str
+    reference: Reference
+    samples: int
+    # Where a plug-in file was found.
+    folder: Path | None = None
+    recorded: bool = False
+    unavailable: str | None = None
+    # The SHA-256 of a plug-in's files, by path.
+    sources: dict[str, str] = field(default_factory=dict)
+
+    def refusal(self, kind: str, *, has_texts: bool) -> str | None:
+        """Why it cannot serve a test on this kind of testbed, if it cannot."""
+        if self.reference.needs_fit and not has_texts:
+            return "it learns from training texts, and a test that is handed in has none"
+        return self.unavailable or self.reference.load(self.folder).refusal(kind, self.samples)
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    flags: Flags
+    explainers: list[PlannedExplainer]
+    # The SHA-256 of each outside file, under "data", "pool", "vectors" or a reused test's folder.
+    sources: dict[str, dict[str, str]]
+    baseline: RunRecord | None = field(repr=False)
+
+    @property
+    def makes_tests(self) -> bool:
+        return not self.settings.test.reuse
+
+    def libraries(self) -> dict[str, str]:
+        """The versions that workers must share with the driver."""
+        versions = library_versions({*_MADE_BY["train"][1], *_MADE_BY["explain"][1], "pydantic"})
+        for explainer in self.explainers:
+            versions |= explainer.reference.libraries
+        return versions
+
+    def resolved(self, stage: str) -> dict[str, Any]:
+        """What dvc.lock records about a stage, through pipeline/settings/."""
+        settings, sources = self.settings, self.sources
+        baseline = self.baseline.run_id if self.baseline else None
+        explainers = {e.name: [e.reference.identity, e.samples] for e in self.explainers}
+        used: dict[str, dict[str, Any]] = {
+            "ingest": {
+                "data": settings.data if self.makes_tests else None,
+                "files": [sources.get("data"), sources.get("pool")],
+            },
+            "train": {
+                "testbed": settings.testbed,
+                "recipe": settings.testbed.resolved_recipe(),
+                "removal": settings.test.removal,
+                "files": sources.get("vectors"),
+            },
+            "prune": {
+                "test": settings.test,
+                "engine": settings.explain.engine,
+                "files": [sources[folder] for folder in settings.test.reuse],
+                "baseline": baseline,
+            },
+            "explain": {
+                "explainers": explainers,
+                "engine": settings.explain.engine,
+                "baseline": baseline,
+            },
+            "score": {},
+        }
+        return dict(storage.as_json({"seed": settings.seed, **used[stage], **made_by(stage)}))
+
+
+def made_by(stage: str) -> dict[str, Any]:
+    modules, libraries = _MADE_BY[stage]
+    code = code_digest(*modules, alone=f"tasks.{stage}")
+    return {"code": code, "libraries": library_versions(libraries)}
+
+
+def make_plan(workspace: Workspace, flags: Flags) -> Plan:
+    settings = load_settings(workspace.params, flags)
+    if not settings.testbed.kinds:
+        raise InputError("testbed.kinds is empty. Name rcnn, sealed or both.")
+    names = list(dict.fromkeys([*settings.explain.explainers, *CONTROLS]))
+    check_distinct(names, "explainers")
+    for name in settings.explain.custom.keys() & CONTROLS:
+        raise InputError(f"explain.custom cannot redefine the control {name}. Pick another name.")
+    explainers = [_planned(name, settings, flags, workspace) for name in names]
+    outside = {"data": settings.data.source, "pool": settings.data.pool}
+    sources = {
+        role: source_files(path)
+        for role, path in outside.items()
+        if path is not None and not settings.test.reuse
+    }
+    if settings.testbed.vectors and not settings.test.reuse:
+        vectors = settings.testbed.vectors
+        sources["vectors"] = {vectors: storage.file_digest(Path(vectors))}
+    for folder in settings.test.reuse:
+        test = SanityTest.open(folder)
+        files = test.intact_manifest().files
+        sources[folder] = {str(test.path.parent / name): files[name] for name in files}
+    reused = {SanityTest.open(folder).intact_manifest().kind for folder in settings.test.reuse}
+    for explainer in explainers:
+        kinds = reused or settings.testbed.kinds
+        refusals = [explainer.refusal(kind, has_texts=not reused) for kind in kinds]
+        # One of the default list is only left out, with its reason in the report.
+        if all(refusals) and settings.explain.explainers != Explain().explainers:
+            raise InputError(f"The explainer {explainer.name} cannot run here: {refusals[0]}.")
+    baseline = read_record(workspace, settings.gate.baseline) if settings.gate.baseline else None
+    return Plan(settings, flags, explainers, sources, baseline)
+
+
+def _planned(name: str, settings: Settings, flags: Flags, workspace: Workspace) -> PlannedExplainer:
+    if name.endswith(RECORDED):
+        raise InputError(f"An explainer's name cannot end in {RECORDED}.")
+    custom = settings.explain.custom
+    entry = custom.get(name) or Custom(method=name)
+    key = f"explain.custom.{name}.method" if name in custom else "explain.explainers"
+    base = flags.base_of(key, workspace.root)
+    reference, folder = find_explainer(entry.method, entry.options, base, also_known=list(custom))
+    files = (
+        [folder / file for file in reference.bundle.files] if folder and reference.bundle else []
+    )
+    samples = entry.samples or settings.explain.samples
+    sources = {str(file): storage.file_digest(file) for file in files}
+    return PlannedExplainer(name, reference, samples, folder, sources=sources)

@@ -1,0 +1,189 @@
+"""The prune stage: held-out texts and the pool become a sanity test."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from explaincheck import storage
+from explaincheck.errors import InputError
+from explaincheck.lineage.store import Cost, Made, wanted
+from explaincheck.models.testbed import Testbed
+from explaincheck.seeds import derive_seed
+from explaincheck.settings.schema import Tests
+from explaincheck.tasks.cluster import value_of
+from explaincheck.tasks.context import RunContext
+from explaincheck.tasks.ingest import HELD_OUT, POOL, Text, describe, texts
+from explaincheck.tasks.plan import made_by
+from explaincheck.tasks.worker import Job
+from explaincheck.text.split import duplicate_key
+from explaincheck.verification import pruning
+from explaincheck.verification.sanity_test import (
+    INSTANCES,
+    MANIFEST,
+    TESTBED,
+    Funnel,
+    Instance,
+    Manifest,
+    Spread,
+)
+
+T = TypeVar("T")
+EXAMINED_PER_TASK, COMPLETED_PER_TASK = 250, 25
+KEPT, FUNNEL = "kept.jsonl", "funnel.json"
+# Exact values for 2**24 subsets take far longer than any explanation should.
+NO_TIME_LIMIT = 1e6
+
+
+@dataclass
+class _Examining(Job):
+    testbed: Testbed
+    settings: Tests
+
+    def run(self, item: list[Text]) -> list[Any]:
+        removal, threshold = self.settings.removal, self.settings.threshold
+        return [
+            pruning.examine(self.testbed.bind(text.tokens, removal), len(text.tokens), threshold)
+            for text in item
+        ]
+
+
+class _Completing(_Examining):
+    def run(self, item: list[Text]) -> list[Instance]:
+        test = self.settings
+        return [
+            pruning.make_instance(
+                self.testbed, text.id, text.tokens, test.removal, test.threshold, test.exact_limit
+            )
+            for text in item
+        ]
+
+
+def prune(run: RunContext, dataset: Made, testbed: Made, instances: int) -> Made:
+    """A test of at most `instances` texts. A larger test begins with the smaller one's."""
+    settings, name = run.settings, testbed.artifact.place.removeprefix("testbeds/")
+    surveyed = {
+        "texts": [dataset.artifact.files[file] for file in (HELD_OUT, POOL)],
+        "testbed": testbed.artifact.content,
+        "test": settings.test.model_dump(include={"threshold", "removal"}),
+        "engine": settings.explain.engine,
+        "seed": settings.seed,
+        **made_by("prune"),
+    }
+
+    def build(folder: Path) -> Cost:
+        model = Testbed.load(testbed.folder, engine=settings.explain.engine)
+        survey = run.store.obtain(
+            wanted("survey", f"surveys/{name}", surveyed),
+            lambda scratch: _survey(run, name, dataset, model, scratch),
+        )
+        shutil.copytree(testbed.folder, folder / TESTBED)
+        seconds = _write_test(run, name, model, survey.folder, instances, folder)
+        return Cost(seconds=survey.cost.seconds + seconds)
+
+    recipe = surveyed | {"instances": instances, "exact_limit": settings.test.exact_limit}
+    return run.store.obtain(wanted("test", f"tests/{name}", recipe, dataset, testbed), build)
+
+
+def _survey(run: RunContext, name: str, dataset: Made, model: Testbed, folder: Path) -> Cost:
+    """Examine every candidate, and write those kept, one of each group, in the order of drawing."""
+    description, seed = describe(dataset), run.settings.seed
+    total = description.held_out + description.pool
+    job = run.cluster.share(_Examining(model, run.settings.test), NO_TIME_LIMIT)
+    outcomes, seconds = Counter[str](), 0.0
+    kept: list[tuple[int, str, str, str, str]] = []
+    sizes = []
+    chunks = _chunks(texts(dataset, HELD_OUT, POOL), EXAMINED_PER_TASK)
+    for chunk, outcome in run.cluster.map(job, chunks):
+        seconds += outcome.seconds
+        for text, found in zip(chunk, value_of(outcome, f"Pruning {name}"), strict=True):
+            outcomes[found.outcome] += 1
+            if found.outcome == "kept":
+                key = storage.digest(duplicate_key("".join(text.tokens)))
+                line = storage.json_line(text)
+                kept.append((derive_seed(seed, "draw", key), text.id, text.group, key, line))
+                n, selected = len(text.tokens), len(found.selected)
+                sizes.append((n, selected, len(found.relevant), n - selected))
+        run.progress.update(f"{name}: pruning", outcomes.total(), total)
+    if not kept:
+        raise InputError(
+            f"No text of {total} enters the test {name}: in {outcomes['insufficient']} the "
+            f"selection is not sufficient, {outcomes['without_relevant']} have no token that moves "
+            f"the prediction by {run.settings.test.threshold:g}, and "
+            f"{outcomes['without_unselected']} have no unselected token. Lower test.threshold, "
+            "or add texts with --pool."
+        )
+    seen: set[tuple[str, str]] = set()
+    lines = []
+    for _, _, group, key, line in sorted(kept):
+        if not seen & (marks := {("group", group), ("text", key)}):
+            lines.append(line.encode())
+        seen |= marks
+    storage.write_bytes(folder / KEPT, lines)
+    # Sorted, because results arrive in any order and sums round by their order.
+    tokens, selected_sizes, relevant, unselected = (
+        Spread(mean=float(column.mean()), deviation=float(column.std()))
+        for column in np.sort(np.array(sizes), axis=0).T
+    )
+    funnel = Funnel(
+        candidates=total,
+        insufficient=outcomes["insufficient"],
+        without_relevant=outcomes["without_relevant"],
+        without_unselected=outcomes["without_unselected"],
+        kept=len(kept),
+        independent=len(lines),
+        tokens=tokens,
+        selected=selected_sizes,
+        relevant=relevant,
+        unselected=unselected,
+    )
+    storage.write_json(folder / FUNNEL, funnel)
+    return Cost(seconds=seconds)
+
+
+def _write_test(
+    run: RunContext, name: str, model: Testbed, survey: Path, instances: int, folder: Path
+) -> float:
+    funnel, settings = storage.read_json(survey / FUNNEL, Funnel), run.settings
+    count = min(instances, funnel.independent)
+    job = run.cluster.share(_Completing(model, settings.test), NO_TIME_LIMIT)
+    tally, seconds = Counter[str](), []
+
+    def completed() -> Iterator[Instance]:
+        drawn = islice(storage.read_lines(survey / KEPT, Text), count)
+        for batch in _chunks(drawn, COMPLETED_PER_TASK * run.cluster.width):
+            done: dict[str, Instance] = {}
+            for _, outcome in run.cluster.map(job, _chunks(batch, COMPLETED_PER_TASK)):
+                done |= {one.id: one for one in value_of(outcome, f"Pruning {name}")}
+                seconds.append(outcome.seconds)
+                run.progress.update(f"{name}: ground truth", tally["all"] + len(done), count)
+            for instance in (done[text.id] for text in batch):
+                tally.update(all=1, flagged=bool(instance.flagged), exact=bool(instance.shapley))
+                yield instance
+
+    storage.write_lines(folder / INSTANCES, completed())
+    manifest = Manifest(
+        label=model.card.label,
+        kind=model.card.kind,
+        proven=model.card.kind == "sealed",
+        removal=settings.test.removal,
+        threshold=settings.test.threshold,
+        seed=settings.seed,
+        instances=count,
+        failing_cancellation=tally["flagged"],
+        with_shapley=tally["exact"],
+        funnel=funnel,
+        files=storage.file_digests(folder),
+    )
+    storage.write_json(folder / MANIFEST, manifest)
+    return sum(seconds)
+
+
+def _chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, size)), [])

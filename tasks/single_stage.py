@@ -1,0 +1,92 @@
+"""One stage at a time, from pipeline/ to pipeline/, as `dvc repro` calls it."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from explaincheck.errors import InputError, RunError
+from explaincheck.lineage import layout, outputs
+from explaincheck.lineage.store import Made
+from explaincheck.lineage.workspace import Workspace
+from explaincheck.tasks import adopt, resolve
+from explaincheck.tasks.context import RunContext, running
+from explaincheck.tasks.entries import explainers_for, ready_tests
+from explaincheck.tasks.explain import explain
+from explaincheck.tasks.finish import problems_of
+from explaincheck.tasks.ingest import ingest
+from explaincheck.tasks.plan import make_plan
+from explaincheck.tasks.progress import Progress
+from explaincheck.tasks.results import test_results
+from explaincheck.tasks.score import score
+from explaincheck.tasks.sizing import make_test
+from explaincheck.tasks.train import branches, train
+
+T = TypeVar("T")
+
+
+def run_stage(stage: str, folder: str | Path | None, progress: Progress) -> None:
+    if stage not in (layout.RESOLVE, *layout.FOLDERS):
+        raise InputError(f"Unknown stage {stage!r}. Use one of {', '.join(layout.FOLDERS)}.")
+    workspace = Workspace(folder).require()
+    with workspace.held(progress.say):
+        plan = make_plan(workspace, resolve.last_flags(workspace))
+        if stage == layout.RESOLVE:
+            resolve.resolve(workspace, plan)
+            return
+        resolve.check_resolved(workspace, plan, stage)
+        inputs = [
+            one for need in layout.NEEDS[stage] for one in outputs.read_stage(workspace, need)
+        ]
+        with running(workspace, plan, progress) as run:
+            made = _STAGES[stage](run, inputs)
+        outputs.write_stage(workspace, stage, made)
+        if stage == "score":
+            problems = problems_of(test_results([*inputs, *made]), plan.settings.run.error_budget)
+            if problems:
+                raise RunError(" ".join(problems))
+
+
+def _together(run: RunContext, calls: Sequence[Callable[[], T]]) -> list[T]:
+    with ThreadPoolExecutor(len(calls) or 1) as pool:
+        futures = [pool.submit(call) for call in calls]
+        try:
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
+        except BaseException:
+            run.cluster.stop()
+            raise
+        return [future.result() for future in futures]
+
+
+def _ingest(run: RunContext, _: list[Made]) -> list[Made]:
+    return [dataset] if (dataset := ingest(run)) else []
+
+
+def _train(run: RunContext, datasets: list[Made]) -> list[Made]:
+    return _together(run, [partial(train, run, d, b) for d in datasets for b in branches(run, d)])
+
+
+def _prune(run: RunContext, made: list[Made]) -> list[Made]:
+    tests = _together(run, [partial(make_test, run, made[0], testbed) for testbed in made[1:]])
+    tests += adopt.handed_in(run)
+    return tests + adopt.pinned(run, tests)
+
+
+def _explain(run: RunContext, made: list[Made]) -> list[Made]:
+    calls = [partial(explain, run, t, e) for t in ready_tests(made) for e in explainers_for(run, t)]
+    return [one for found in _together(run, calls) for one in found]
+
+
+def _score(run: RunContext, made: list[Made]) -> list[Made]:
+    return [score(run, test, made) for test in ready_tests(made)]
+
+
+_STAGES = {
+    "ingest": _ingest,
+    "train": _train,
+    "prune": _prune,
+    "explain": _explain,
+    "score": _score,
+}
