@@ -1,37 +1,40 @@
 """The report of a run: one self-contained HTML file."""
 
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any
+from datetime import UTC
 
-from explaincheck.reports.trend import Point
-from explaincheck.storage import Record
+from explaincheck import storage
+from explaincheck.reports.alerts import alerts_of
+from explaincheck.reports.pages import render_page
+from explaincheck.reports.provenance import Origin, Provenance, key_packages, source_digests
+from explaincheck.reports.sections import section_of
+from explaincheck.reports.trend import Point, histories_of
+from explaincheck.reports.verdict import judge_explainers, overview
 from explaincheck.verification.result import Verification
 
-
-class Origin(Record):
-    """One artifact of a run: see `lineage.store.Artifact`."""
-
-    kind: str
-    place: str
-    files: dict[str, str]
-    inputs: dict[str, str]
-    sources: dict[str, str]
-    recipe: dict[str, Any]
-
-
-class Provenance(Record):
-    """The part of a run's record that its report shows."""
-
-    started: datetime
-    settings: dict[str, Any]
-    flags: dict[str, Any]
-    artifacts: list[Origin]
-    code: str
-    packages: dict[str, str]
-    machine: dict[str, str]
-    dvc: dict[str, str]
+__all__ = ["Origin", "Provenance", "render_report"]
 
 
 def render_report(result: Verification, provenance: Provenance, trend: Sequence[Point]) -> str:
-    return result.run_id
+    """Reads the tests' folders and attribution files, for the curves and the worst failures."""
+    tests = sorted(result.tests, key=lambda test: (not test.manifest.proven, test.pinned))
+    sections = [section_of(test, number) for number, test in enumerate(tests, 1)]
+    judgements = judge_explainers(tests)
+    explainers = {one.explainer: one for test in tests for one in test.results}
+    libraries = [name for one in explainers.values() for name in one.specification.libraries]
+    return render_page(
+        "report.html",
+        run=result,
+        started=provenance.started.astimezone(UTC),
+        alerts=alerts_of(result, provenance.settings.get("test", {}).get("instances")),
+        overview=overview(judgements),
+        judgements=judgements,
+        sections=sections,
+        tests={test.name: test for test in tests},
+        histories=histories_of(trend),
+        explainers=sorted(explainers.values(), key=lambda one: one.control),
+        provenance=provenance,
+        sources=source_digests(provenance.artifacts),
+        digests={one.place: storage.digest(one.files) for one in provenance.artifacts},
+        key_packages=key_packages(provenance.packages, libraries),
+    )

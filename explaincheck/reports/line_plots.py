@@ -1,0 +1,109 @@
+"""Matplotlib's line plots as inline SVG.
+
+No user's text is drawn here: legends are HTML, where every script has a font and `$` is a dollar.
+"""
+
+import io
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from explaincheck.models.testbed import Epoch
+from explaincheck.verification.intervals import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours. Their number and the markers' share no factor, so 30 pairs differ.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#222222")
+MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼"}
+INK, RULE = "#59636e", "#e1e4e8"
+
+
+class Style(NamedTuple):
+    colour: str
+    marker: str
+
+    @property
+    def glyph(self) -> str:
+        return MARKERS[self.marker]
+
+
+class Line(NamedTuple):
+    style: Style
+    # Stretches that are drawn apart, each holding estimates by the number of their run.
+    stretches: list[dict[int, Estimate]]
+
+
+def style_of(index: int) -> Style:
+    return Style(COLOURS[index % len(COLOURS)], list(MARKERS)[index % len(MARKERS)])
+
+
+def training_plot(curve: Sequence[Epoch], metric: str, name: str) -> str:
+    """`name` keeps the ids in this plot apart from those of others on the page."""
+    figure = _figure(4.8, 1.9)
+    figure.subplots_adjust(left=0.11, right=0.97, bottom=0.23, top=0.86, wspace=0.35)
+    rating = metric == "mse"
+    series = {
+        "Squared error" if rating else "Wrong class, %": [
+            epoch.training_error * (1 if rating else 100) for epoch in curve
+        ],
+        "Tokens selected, %": [100 * epoch.selected_share for epoch in curve],
+    }
+    for index, (title, values) in enumerate(series.items(), 1):
+        axes = _axes(figure.add_subplot(1, 2, index), title, "Epoch", len(curve))
+        axes.plot(range(1, len(curve) + 1), values, "o-", color=COLOURS[0], markersize=3.5)
+        axes.set_ylim(0, 1.2 * max(values) or 1)
+    return _svg(figure, name)
+
+
+def trend_plot(lines: Sequence[Line], runs: int, changes: Sequence[int], name: str) -> str:
+    """`changes` are the runs that were the first on a new test."""
+    figure = _figure(5.2, 2.8)
+    figure.subplots_adjust(left=0.08, right=0.98, bottom=0.16, top=0.9)
+    axes = _axes(figure.add_subplot(), "Any token misranked, %", "Run, oldest first", runs)
+    for run in changes:
+        axes.axvline(run - 0.5, color=INK, linestyle=":", linewidth=1)
+    for index, (style, stretches) in enumerate(lines):
+        # Side by side, or equal errors would hide one another.
+        shift = (index - (len(lines) - 1) / 2) * min(0.06, 0.5 / len(lines))
+        for stretch in stretches:
+            places, estimates = [run + shift for run in stretch], stretch.values()
+            lows, highs = [e.low for e in estimates], [e.high for e in estimates]
+            axes.vlines(places, lows, highs, color=style.colour, alpha=0.45, linewidth=1)
+            values = [estimate.value for estimate in estimates]
+            axes.plot(places, values, color=style.colour, marker=style.marker, ms=4, lw=1.3)
+    axes.set_ylim(-4, 104)
+    return _svg(figure, name)
+
+
+def _figure(width: float, height: float) -> "Figure":
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height))
+
+
+def _axes(axes: "Axes", title: str, along: str, steps: int) -> "Axes":
+    from matplotlib.ticker import MaxNLocator
+
+    axes.set_title(title, loc="left", fontsize=9, color=INK)
+    axes.set_xlabel(along, fontsize=9, color=INK)
+    axes.set_xlim(0.5, steps + 0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axes.tick_params(labelsize=8.5, colors=INK, length=0)
+    axes.grid(axis="y", color=RULE)
+    axes.set_axisbelow(True)
+    axes.set_frame_on(False)
+    return axes
+
+
+def _svg(figure: "Figure", name: str) -> str:
+    file = io.StringIO()
+    unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    figure.savefig(file, format="svg", metadata=unsigned, transparent=True)
+    svg = file.getvalue()
+    # Inside HTML the prologue is invalid, and the style rule would apply to the whole page.
+    svg = re.sub(r'<style.*?</style>| xmlns(:\w+)?="[^"]*"', "", svg[svg.index("<svg") :])
+    return re.sub(r'( id="|href="#|url\(#)', rf"\g<1>{name}-", svg)

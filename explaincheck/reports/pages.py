@@ -1,0 +1,48 @@
+"""Fills the templates, in which every value is escaped unless it is marked safe."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from explaincheck.reports import wording
+from explaincheck.reports.numbers import interval
+from explaincheck.reports.provenance import dotted
+from explaincheck.verification.metrics import TITLES
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+SHORT_DIGEST = 10
+
+
+def render_page(template: str, **values: object) -> str:
+    page = _environment().get_template(template).render(values)
+    # A path that is not UTF-8 holds lone surrogates, which could not be written.
+    return page.encode(errors="backslashreplace").decode()
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("explaincheck.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["TITLES"] = TITLES
+    environment.filters.update(
+        amount=wording.amount,
+        confidence=wording.confidence,
+        counted=wording.counted,
+        dotted=dotted,
+        duration=wording.duration,
+        interval=interval,
+        metric_range=wording.metric_range,
+        metric_value=wording.metric_value,
+        percent=wording.percent,
+        short=lambda digest: digest[:SHORT_DIGEST],
+        thousands="{:,}".format,
+    )
+    return environment

@@ -1,0 +1,54 @@
+"""Numbers and lists inside sentences. Rounding never turns a few errors into none."""
+
+from collections.abc import Sequence
+
+from explaincheck.verification.intervals import Estimate
+from explaincheck.verification.result import TestResult
+
+
+def amount(value: float) -> str:
+    if value == 0:
+        return "0"
+    if value < 0.01:
+        return "<0.01"
+    if value >= 1e6:
+        return f"{value:.1e}"
+    return f"{value:.2f}" if value < 10 else f"{value:,.1f}"
+
+
+def percent(value: float) -> str:
+    """`value` runs from 0 to 100."""
+    if 0 < value < 0.1:
+        return "<0.1%"
+    if 99.9 < value < 100 - 1e-9:
+        return ">99.9%"
+    return f"{value:.1f}".removesuffix(".0") + "%"
+
+
+def metric_value(value: float, metric: str) -> str:
+    return percent(value) if metric.startswith("pct_") else amount(value)
+
+
+def metric_range(estimate: Estimate, metric: str) -> str:
+    low, high = metric_value(estimate.low, metric), metric_value(estimate.high, metric)
+    return f"{low.removesuffix('%')} to {high}"
+
+
+def confidence(test: TestResult) -> str:
+    return f"{100 * getattr(test, 'confidence', 0.95):g}%"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{amount(seconds)} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
