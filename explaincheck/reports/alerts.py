@@ -93,7 +93,9 @@ def _small_tests(tests: Sequence[TestResult], asked: int | None) -> Iterator[str
     for test in tests:
         size = f"{test.name} has only {counted(test.instances, 'instance')}"
         if asked and test.instances < asked:
-            yield f"{size} of the {asked:,} asked for. More texts (--pool) would give it more."
+            used_up = not test.pinned and test.instances == test.manifest.funnel.independent
+            remedy = " No more texts passed pruning; --pool adds some to try." if used_up else ""
+            yield f"{size} of the {asked:,} asked for.{remedy}"
         elif test.instances < FEW_INSTANCES:
             yield f"{size}. Under {FEW_INSTANCES}, only gross differences can show."
 

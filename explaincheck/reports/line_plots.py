@@ -15,29 +15,30 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours. Their number and the markers' share no factor, so 30 pairs differ.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#222222")
-MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼"}
 INK, RULE = "#59636e", "#e1e4e8"
 
 
 class Style(NamedTuple):
     colour: str
     marker: str
+    # The marker as a character, for the legend.
+    glyph: str
 
-    @property
-    def glyph(self) -> str:
-        return MARKERS[self.marker]
+
+# Okabe and Ito's colours. More lines than these in one plot could not be told apart.
+STYLES = (
+    Style("#0072b2", "o", "●"),
+    Style("#d55e00", "s", "■"),
+    Style("#009e73", "^", "▲"),
+    Style("#cc79a7", "D", "◆"),
+    Style("#222222", "v", "▼"),
+)
 
 
 class Line(NamedTuple):
     style: Style
     # Stretches that are drawn apart, each holding estimates by the number of their run.
     stretches: list[dict[int, Estimate]]
-
-
-def style_of(index: int) -> Style:
-    return Style(COLOURS[index % len(COLOURS)], list(MARKERS)[index % len(MARKERS)])
 
 
 def training_plot(curve: Sequence[Epoch], metric: str, name: str) -> str:
@@ -53,7 +54,7 @@ def training_plot(curve: Sequence[Epoch], metric: str, name: str) -> str:
     }
     for index, (title, values) in enumerate(series.items(), 1):
         axes = _axes(figure.add_subplot(1, 2, index), title, "Epoch", len(curve))
-        axes.plot(range(1, len(curve) + 1), values, "o-", color=COLOURS[0], markersize=3.5)
+        axes.plot(range(1, len(curve) + 1), values, "o-", color=STYLES[0].colour, markersize=3.5)
         axes.set_ylim(0, 1.2 * max(values) or 1)
     return _svg(figure, name)
 

@@ -39,6 +39,7 @@ def _environment() -> "Environment":
         dotted=dotted,
         duration=wording.duration,
         interval=interval,
+        listed=wording.listed,
         metric_range=wording.metric_range,
         metric_value=wording.metric_value,
         percent=wording.percent,

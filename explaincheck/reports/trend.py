@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from explaincheck.reports.line_plots import Line, style_of, trend_plot
+from explaincheck.reports.line_plots import STYLES, Line, trend_plot
 from explaincheck.verification.intervals import Estimate
 
 
@@ -20,7 +20,7 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
-    """One test over the runs that had it. Runs are numbered alike in all of a report's plots."""
+    """A few explainers on one test, over the runs that had it. All plots number runs alike."""
 
     test: str
     runs: dict[str, int]
@@ -36,7 +36,6 @@ class History:
 def histories_of(points: Sequence[Point]) -> list[History]:
     """`points` come oldest first. A test that only one run had has no history."""
     runs = {run: n for n, run in enumerate(dict.fromkeys(p.run_id for p in points), 1)}
-    explainers = list(dict.fromkeys(point.explainer for point in points))
     found: list[History] = []
     for test in dict.fromkeys(point.test for point in points):
         own = [point for point in points if point.test == test]
@@ -44,13 +43,17 @@ def histories_of(points: Sequence[Point]) -> list[History]:
         if len(digests) < 2:
             continue
         changes = [runs[new] for old, new in pairwise(digests) if digests[old] != digests[new]]
-        lines = {
-            name: Line(style_of(index), stretches)
-            for index, name in enumerate(explainers)
-            if (stretches := _stretches([p for p in own if p.explainer == name], runs, changes))
-        }
-        svg = trend_plot(list(lines.values()), len(runs), changes, f"trend-{len(found)}")
-        found.append(History(test, {run: runs[run] for run in digests}, digests, lines, svg))
+        names = list(dict.fromkeys(point.explainer for point in own))
+        numbers = {run: runs[run] for run in digests}
+        for start in range(0, len(names), len(STYLES)):
+            lines = {
+                name: Line(
+                    style, _stretches([p for p in own if p.explainer == name], runs, changes)
+                )
+                for name, style in zip(names[start:], STYLES, strict=False)
+            }
+            svg = trend_plot(list(lines.values()), len(runs), changes, f"trend-{len(found)}")
+            found.append(History(test, numbers, digests, lines, svg))
     return found
 
 

@@ -22,11 +22,14 @@ def render_report(result: Verification, provenance: Provenance, trend: Sequence[
     judgements = judge_explainers(tests)
     explainers = {one.explainer: one for test in tests for one in test.results}
     libraries = [name for one in explainers.values() for name in one.specification.libraries]
+    sizing = provenance.settings.get("test", {})
+    # With a precision, a test is as large as it needs to be, and no number was asked for.
+    asked = None if sizing.get("precision") else sizing.get("instances")
     return render_page(
         "report.html",
         run=result,
         started=provenance.started.astimezone(UTC),
-        alerts=alerts_of(result, provenance.settings.get("test", {}).get("instances")),
+        alerts=alerts_of(result, asked),
         overview=overview(judgements),
         judgements=judgements,
         sections=sections,

@@ -9,8 +9,8 @@ from explaincheck.verification.result import TestResult
 def amount(value: float) -> str:
     if value == 0:
         return "0"
-    if value < 0.01:
-        return "<0.01"
+    if value < 0.1:
+        return "<0.001" if value < 0.001 else f"{value:.3f}"
     if value >= 1e6:
         return f"{value:.1e}"
     return f"{value:.2f}" if value < 10 else f"{value:,.1f}"
