@@ -21,8 +21,10 @@ ENTRY_POINTS = "explaincheck.explainers"
 BUILT_IN = {
     "lime": "lime:Lime",
     "lime-defaults": "lime:LimeDefaults",
+    "lime-fast": "lime_fast:LimeFast",
     "shap": "shap:Shap",
     "shap-defaults": "shap:ShapDefaults",
+    "shap-fast": "shap_fast:ShapFast",
     "l2x": "l2x:L2X",
     "oracle": "controls:Oracle",
     "random": "controls:Random",
