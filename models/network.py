@@ -44,20 +44,23 @@ class Cell(nn.Module):
         """The recurrence in plain torch: the reference for every faster form."""
         if not len(inputs):
             return inputs[:, 0]
+        lengths = lengths.cpu()
         first = lengths.cumsum(0) - (1 if reverse else lengths)
         order = lengths.argsort(descending=True, stable=True)
         first, lengths = first[order], lengths[order]
-        steps = [first[lengths > t] + (-t if reverse else t) for t in range(int(lengths[0].item()))]
+        steps = [first[lengths > t] + (-t if reverse else t) for t in range(int(lengths[0]))]
+        # One gather for all steps: one for each would make a whole gradient each.
+        reading = torch.cat(steps).to(inputs.device)
         h = c1 = c2 = inputs.new_zeros(len(lengths), inputs.shape[-1])
         states = []
-        for at in steps:
-            gate, x1, x2 = inputs[at].unbind(1)
-            h, c1, c2 = h[: len(at)], c1[: len(at)], c2[: len(at)]
+        for x in inputs[reading].split([len(step) for step in steps]):
+            gate, x1, x2 = x.unbind(1)
+            h, c1, c2 = h[: len(x)], c1[: len(x)], c2[: len(x)]
             f = torch.sigmoid(gate + self.recurrent(h))
             c1, c2 = f * c1 + (1 - f) * x1, f * c2 + (1 - f) * (x2 + c1)
             h = torch.tanh(c2 + self.state_bias)
             states.append(h)
-        return torch.cat(states)[torch.cat(steps).argsort()]
+        return torch.cat(states)[reading.argsort()]
 
 
 class ContextSelector(nn.Module):
@@ -70,7 +73,7 @@ class ContextSelector(nn.Module):
         self.output = nn.Linear(2 * size, 1)
 
     def forward(self, vectors: Tensor, texts: Ragged) -> Tensor:
-        x = self.dropout(vectors[texts.ids])
+        x = self.dropout(vectors.index_select(0, texts.ids))
         states = [self.rightward(x, texts.lengths), self.leftward(x, texts.lengths, reverse=True)]
         logits: Tensor = self.output(self.dropout(torch.cat(states, 1)))
         return logits[:, 0]
@@ -99,7 +102,7 @@ class Predictor(nn.Module):
         self.output = nn.Linear(2 * size, outputs)
 
     def forward(self, vectors: Tensor, texts: Ragged) -> Tensor:
-        lower = self.lower(self.dropout(vectors[texts.ids]), texts.lengths)
+        lower = self.lower(self.dropout(vectors.index_select(0, texts.ids)), texts.lengths)
         upper = self.upper(self.dropout(lower), texts.lengths)
         # An empty text ends in the initial state, which is zero.
         states = nn.functional.pad(torch.cat([lower, upper], 1), (0, 0, 1, 0))

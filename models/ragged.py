@@ -43,5 +43,8 @@ class Ragged:
         rest = self.only(kept)
         return rest, torch.ones_like(rest.ids, dtype=torch.bool)
 
+    def to(self, device: torch.device | str) -> "Ragged":
+        return Ragged(self.ids.to(device), self.lengths.to(device))
+
     def repeat(self, times: int) -> "Ragged":
         return Ragged(self.ids.repeat(times), self.lengths.repeat(times))

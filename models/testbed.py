@@ -1,5 +1,6 @@
 """A trained selector-predictor: a folder of safetensors and JSON, and a model for games."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from safetensors import numpy as safetensors
 from explaincheck import storage
 from explaincheck.errors import InputError
 from explaincheck.game import Floats, Masks, Removal, Responder
+from explaincheck.models.device import Device, torch_device
 from explaincheck.models.quality import Quality
 from explaincheck.models.recipe import Kind, Recipe
 from explaincheck.models.vocabulary import Vocabulary
@@ -66,13 +68,15 @@ class Testbed:
         weights: Mapping[str, NDArray[Any]],
         *,
         engine: bool = True,
+        device: Device = "cpu",
     ) -> None:
         self.card, self.vocabulary, self.weights, self.engine = card, vocabulary, weights, engine
+        self.device = device
         self.name = f"{card.kind} ({card.label})"
         self.batch_size = 1 << 14 if engine else 256
 
     @classmethod
-    def load(cls, folder: str | Path, *, engine: bool = True) -> "Testbed":
+    def load(cls, folder: str | Path, *, engine: bool = True, device: Device = "cpu") -> "Testbed":
         folder = Path(folder)
         card = storage.read_json(folder / CARD, Card)
         vocabulary = Vocabulary(storage.read_json(folder / WORDS, _Words).words)
@@ -82,7 +86,7 @@ class Testbed:
         except SafetensorError as error:
             raise InputError(f"{folder / WEIGHTS} is damaged: {error}.") from None
         _check_weights(folder / WEIGHTS, weights, card, len(vocabulary))
-        return cls(card, vocabulary, weights, engine=engine)
+        return cls(card, vocabulary, weights, engine=engine, device=device)
 
     def save(self, folder: Path) -> None:
         storage.write_json(folder / CARD, self.card)
@@ -105,6 +109,10 @@ class Testbed:
         return network.eval()
 
     @cached_property
+    def _network_on_device(self) -> "SelectorPredictor":
+        return copy.deepcopy(self.network).to(torch_device(self.device))
+
+    @cached_property
     def _engine_weights(self) -> "EngineWeights":
         from explaincheck.models.engine.text import EngineWeights
 
@@ -112,6 +120,10 @@ class Testbed:
 
     def bind(self, tokens: Sequence[str], removal: Removal) -> BoundText:
         ids = self.vocabulary.encode(tokens)
+        if self.engine and self.device != "cpu":
+            from explaincheck.models.tensor_engine import TensorText
+
+            return TensorText(self._network_on_device, ids, removal)
         if self.engine:
             from explaincheck.models.engine.text import EngineText
 
@@ -124,15 +136,9 @@ class Testbed:
         text = self.bind(tokens, removal)
         return lambda masks: text.predict_from(text.select(masks))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Leaves the cached forms behind: a copy would lose the engine's alignment.
-        return _rebuild, (self.card, self.vocabulary.words, self.weights, self.engine)
-
-
-def _rebuild(
-    card: Card, words: Sequence[str], weights: Mapping[str, NDArray[Any]], engine: bool
-) -> Testbed:
-    return Testbed(card, Vocabulary(words), weights, engine=engine)
+    def __getstate__(self) -> dict[str, Any]:
+        # The cached forms stay behind: a copy would lose the engine's alignment.
+        return {name: value for name, value in vars(self).items() if not hasattr(Testbed, name)}
 
 
 def _check_weights(path: Path, weights: Mapping[str, NDArray[Any]], card: Card, words: int) -> None:

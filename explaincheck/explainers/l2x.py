@@ -27,10 +27,11 @@ class L2X(Explainer):
     )
 
     class Options(ExplainerOptions):
-        k: int | None = Field(None, ge=1, description="Default: the mean selection size.")
-        size: int = Field(48, ge=2)
-        epochs: int = Field(5, ge=1)
-        temperature: float = Field(0.5, gt=0)
+        k: int | None = Field(default=None, ge=1, description="Default: the mean selection size.")
+        size: int = Field(default=48, ge=2)
+        epochs: int = Field(default=5, ge=1)
+        min_epoch_steps: int = Field(default=50, ge=1)
+        temperature: float = Field(default=0.5, gt=0)
 
     def fit(self, training: Training, rng: np.random.Generator) -> State:
         from explaincheck.explainers.l2x_network import train_scorer

@@ -14,7 +14,7 @@ from explaincheck.models.training.examples import shuffled_batches
 from explaincheck.models.training.repeatable import repeatable
 from explaincheck.models.vocabulary import Ids
 
-BATCH, MIN_EPOCH_STEPS, LEARNING_RATE = 64, 50, 2e-3
+BATCH, LEARNING_RATE = 64, 2e-3
 
 
 class Convolution(nn.Linear):
@@ -78,6 +78,7 @@ def train_scorer(
     k: int,
     size: int,
     epochs: int,
+    min_epoch_steps: int,
     temperature: float,
 ) -> State:
     """Train the scorer so that a second network can tell `outputs` from the drawn tokens alone."""
@@ -89,7 +90,7 @@ def train_scorer(
         parameters = nn.ModuleList([scorer, embed, head]).parameters()
         optimizer = torch.optim.Adam(parameters, LEARNING_RATE, fused=True)
         for _ in range(epochs):
-            for rows in shuffled_batches(len(texts), BATCH, MIN_EPOCH_STEPS, rng):
+            for rows in shuffled_batches(len(texts), BATCH, min_epoch_steps, rng):
                 batch = Ragged.of([texts[row] for row in rows])
                 drawn = relaxed_subset(scorer(batch), batch, k, temperature)
                 logits = head(batch.total(embed(batch.ids) * drawn[:, None]) / k**0.5)

@@ -15,16 +15,22 @@ from explaincheck.models.engine.lanes import (
     multiply_add,
     splat,
     store,
+    store_low_halves,
     total,
 )
 from explaincheck.models.engine.product import (
+    STATE_UNIT,
     TILE_ROWS,
     Array,
     aligned_zeros,
     multiply,
     padded,
+    paired,
     panels,
 )
+
+# Adding this rounds a small float to a whole number, and leaves that in the low bits.
+ROUNDER = 1.5 * 2**23
 
 
 class CellWeights(NamedTuple):
@@ -32,15 +38,19 @@ class CellWeights(NamedTuple):
 
     project: Array
     recurrent: Array
+    # What the product with `recurrent` is multiplied by: ones, unless this is a draft.
+    scale: Array
     gate_bias: Array
     state_bias: Array
 
     @classmethod
-    def read(cls, weights: Mapping[str, Array], name: str) -> "CellWeights":
+    def read(cls, weights: Mapping[str, Array], name: str, draft: bool = False) -> "CellWeights":
+        recurrent = padded(weights[f"{name}.recurrent.weight"].T)
+        exact = panels(recurrent), padded(np.ones(recurrent.shape[1], np.float32))
         project = weights[f"{name}.project.weight"].T
         return cls(
             panels(padded(project.reshape(len(project), 3, -1)).reshape(len(project), -1)),
-            panels(padded(weights[f"{name}.recurrent.weight"].T)),
+            *(paired(recurrent) if draft else exact),
             padded(weights[f"{name}.gate_bias"]),
             padded(weights[f"{name}.state_bias"]),
         )
@@ -74,21 +84,34 @@ def _tanh(x: Any) -> Any:
 
 
 @inlined
-def step(
+def remember(
     cell: CellWeights, inputs: Array, x: int, mixed: Array, u: int, states: Array, h: int
 ) -> None:
-    """Update the state at flat offset `h`, from the inputs at `x` and from U h at `u`."""
+    """Update c1 and c2 of the state at flat offset `h`, from the inputs at `x` and U h at `u`."""
     size, half = len(cell.gate_bias), splat(0.5)
-    # Two short loops overlap their divisions better than one long one.
     for j in range(0, size, WIDTH):
-        gate = load(inputs, x + j) + load(cell.gate_bias, j) + load(mixed, u + j)
+        biased = load(inputs, x + j) + load(cell.gate_bias, j)
+        gate = multiply_add(load(mixed, u + j), load(cell.scale, j), biased)
         f = multiply_add(half, _tanh(half * gate), half)
         c1, c2 = load(states, h + size + j), load(states, h + 2 * size + j)
         x1, fresh = load(inputs, x + size + j), load(inputs, x + 2 * size + j) + c1
         store(states, h + size + j, multiply_add(f, c1 - x1, x1))
         store(states, h + 2 * size + j, multiply_add(f, c2 - fresh, fresh))
+
+
+@inlined
+def express(cell: CellWeights, states: Array, h: int, output: Array, draft: bool) -> np.float32:
+    """Update h from c2, and return its dot product with `output`. A draft keeps h as integers."""
+    size, sums = len(cell.gate_bias), splat(0.0)
     for j in range(0, size, WIDTH):
-        store(states, h + j, _tanh(load(states, h + 2 * size + j) + load(cell.state_bias, j)))
+        state = _tanh(load(states, h + 2 * size + j) + load(cell.state_bias, j))
+        sums = multiply_add(state, load(output, j), sums)
+        if draft:
+            store_low_halves(states, h, j, multiply_add(state, splat(STATE_UNIT), splat(ROUNDER)))
+        else:
+            store(states, h + j, state)
+    result: np.float32 = total(sums)
+    return result
 
 
 @inlined

@@ -2,21 +2,34 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
-HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+HAS_AVX512 = "+avx512bw" in _FEATURES
+HAS_PAIRS = HAS_AVX512 or "+avx2" in _FEATURES
 WIDTH = 16 if HAS_AVX512 else 8
 VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+WHOLES = ir.VectorType(ir.IntType(32), WIDTH)
 
-# No fast-math: the compiler may not reorder sums differently from one loop to the next.
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-inlined = njit(forceinline=True, error_model="numpy")
+Function = TypeVar("Function", bound=Callable[..., Any])
+# An intrinsic is defined with a typing context first, and called without it.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+
+
+def kernel(function: Function) -> Function:
+    """Compiled once per machine. Without fast-math, every sum keeps the order that is written."""
+    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: Function) -> Function:
+    """For code that allocates nothing: counting references to arrays would stall its loops."""
+    return cast(Function, njit(forceinline=True, error_model="numpy", _nrt=False)(function))
 
 
 class LanesType(types.Type):
@@ -43,13 +56,25 @@ def emit_vector_address(builder: Any, address: Any, offset: Any) -> Any:
 
 def emit_splat(builder: Any, number: Any) -> Any:
     first = builder.insert_element(VECTOR(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    return builder.shuffle_vector(first, first, WHOLES(None))
 
 
 def emit_multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     signature = ir.FunctionType(VECTOR, [VECTOR] * 3)
     name = f"llvm.fmuladd.v{WIDTH}f32"
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [a, b, c])
+
+
+def emit_multiply_add_pairs(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """Each lane of `a` and `b` is two 16-bit integers, and of `c` one of 32 bits."""
+    if not HAS_PAIRS:
+        return c  # compiled but never run
+    halves = ir.VectorType(ir.IntType(16), 2 * WIDTH)
+    name = "llvm.x86.avx512.pmaddw.d.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.wd"
+    pairs = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(WHOLES, [halves] * 2), name
+    )
+    return builder.add(builder.call(pairs, [builder.bitcast(x, halves) for x in (a, b)]), c)
 
 
 @intrinsic
@@ -70,6 +95,25 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
         builder.store(args[2], emit_vector_address(builder, address, args[1]), align=4)
 
     return types.void(array, types.int64, lanes), emit
+
+
+@intrinsic
+def store_low_halves(_: Any, array: Any, start: Any, offset: Any, value: Any) -> Any:
+    """The low 16 bits of each lane, `offset` such halves after the float at `start`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        first = builder.gep(emit_address(context, builder, array, args[0]), [args[1]])
+        address = builder.gep(
+            builder.bitcast(first, ir.IntType(16).as_pointer()),
+            [args[2]],
+            source_etype=ir.IntType(16),
+        )
+        halves = builder.trunc(
+            builder.bitcast(args[3], WHOLES), ir.VectorType(ir.IntType(16), WIDTH)
+        )
+        builder.store(halves, builder.bitcast(address, halves.type.as_pointer()), align=2)
+
+    return types.void(array, types.int64, types.int64, lanes), emit
 
 
 @intrinsic
@@ -101,7 +145,7 @@ def total(_: Any, value: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         x, half = args[0], WIDTH // 2
         while half:
-            upper = ir.VectorType(ir.IntType(32), WIDTH)([(i + half) % WIDTH for i in range(WIDTH)])
+            upper = WHOLES([(i + half) % WIDTH for i in range(WIDTH)])
             x, half = builder.fadd(x, builder.shuffle_vector(x, x, upper)), half // 2
         return builder.extract_element(x, ir.IntType(32)(0))
 

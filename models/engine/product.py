@@ -6,11 +6,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from explaincheck.models.engine import lanes
-from explaincheck.models.engine.lanes import WIDTH, inlined
+from explaincheck.models.engine.lanes import WIDTH, inlined, intrinsic
 
 Array = NDArray[np.float32]
 Indices = NDArray[np.int64]
@@ -20,6 +19,8 @@ TILE_ROWS = 6
 PANEL_VECTORS = 4 if lanes.HAS_AVX512 else 2
 PANEL = PANEL_VECTORS * WIDTH
 CACHE_LINE = 64
+# A state of 1 as a 16-bit integer. The rest of a sum's 31 bits are left to the weights.
+STATE_UNIT = 2**13
 
 
 def aligned_zeros(*shape: int) -> Array:
@@ -47,51 +48,68 @@ def panels(matrix: Array) -> Array:
     return result
 
 
-def _tile(vectors: int) -> Any:
+def paired(matrix: Array) -> tuple[Array, Array]:
+    """Panels for `multiply_pairs`, and the factor that turns each column's sum back into floats.
+
+    Each column is scaled as far as its sum cannot overflow while states stay within STATE_UNIT.
+    """
+    matrix = np.pad(matrix, ((0, len(matrix) % 2), (0, 0)))
+    sizes = np.abs(matrix.astype(np.float64)) + 1e-30
+    room = 2**31 / (STATE_UNIT + 1) - len(matrix)
+    scale = np.minimum(room / sizes.sum(0), (2**15 - 1) / sizes.max(0)).clip(max=1e20)
+    whole = (matrix * scale).round().astype(np.int16)
+    pairs = np.ascontiguousarray(whole.reshape(-1, 2, matrix.shape[1]).transpose(0, 2, 1))
+    return panels(pairs.view(np.float32)[:, :, 0]), padded(
+        (1 / scale / STATE_UNIT).astype(np.float32)
+    )
+
+
+def _tile(vectors: int, in_pairs: bool) -> Any:
+    index, sum_type = ir.IntType(64), lanes.WHOLES if in_pairs else lanes.VECTOR
+    accumulate = lanes.emit_multiply_add_pairs if in_pairs else lanes.emit_multiply_add
+
+    def vector(builder: Any, line: Any, number: int) -> Any:
+        return lanes.emit_vector_address(builder, line, index(number * WIDTH))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        arrays = [
+            context.make_array(kind)(context, builder, array)
+            for kind, array in zip(signature.args[:4], args[:4], strict=True)
+        ]
+        rows, starts, weights, out = (array.data for array in arrays)
+        depth, columns = cgutils.unpack_tuple(builder, arrays[2].shape)
+        panel = builder.gep(weights, [builder.mul(args[4], depth)])
+        sources = [
+            builder.gep(rows, [builder.load(builder.gep(starts, [index(r)]))])
+            for r in range(TILE_ROWS)
+        ]
+        sums = [
+            [cgutils.alloca_once_value(builder, sum_type(None)) for _ in range(vectors)]
+            for _ in sources
+        ]
+        with cgutils.for_range(builder, depth) as loop:
+            line = builder.gep(panel, [builder.mul(loop.index, index(vectors * WIDTH))])
+            factors = [builder.load(vector(builder, line, v), align=4) for v in range(vectors)]
+            for source, row_sums in zip(sources, sums, strict=True):
+                x = lanes.emit_splat(builder, builder.load(builder.gep(source, [loop.index])))
+                for factor, held in zip(factors, row_sums, strict=True):
+                    builder.store(accumulate(builder, x, factor, builder.load(held)), held)
+        for r, row_sums in enumerate(sums):
+            line = builder.gep(out, [builder.add(builder.mul(columns, index(r)), args[4])])
+            for v, held in enumerate(row_sums):
+                result = builder.load(held)
+                result = builder.sitofp(result, lanes.VECTOR) if in_pairs else result
+                builder.store(result, vector(builder, line, v), align=4)
+
     @intrinsic
     def tile(_: Any, rows: Any, starts: Any, weights: Any, out: Any, column: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            index = ir.IntType(64)
-            arrays = [
-                context.make_array(kind)(context, builder, array)
-                for kind, array in zip(signature.args[:4], args[:4], strict=True)
-            ]
-            rows_at, starts_at, weights_at, out_at = (array.data for array in arrays)
-            depth, columns = cgutils.unpack_tuple(builder, arrays[2].shape)
-            panel = builder.gep(weights_at, [builder.mul(args[4], depth)])
-            sources = [
-                builder.gep(rows_at, [builder.load(builder.gep(starts_at, [index(r)]))])
-                for r in range(TILE_ROWS)
-            ]
-            sums = [
-                [cgutils.alloca_once_value(builder, lanes.VECTOR(None)) for _ in range(vectors)]
-                for _ in sources
-            ]
-            with cgutils.for_range(builder, depth) as loop:
-                line = builder.gep(panel, [builder.mul(loop.index, index(vectors * WIDTH))])
-                factors = [
-                    builder.load(
-                        lanes.emit_vector_address(builder, line, index(v * WIDTH)), align=4
-                    )
-                    for v in range(vectors)
-                ]
-                for source, row_sums in zip(sources, sums, strict=True):
-                    x = lanes.emit_splat(builder, builder.load(builder.gep(source, [loop.index])))
-                    for factor, held in zip(factors, row_sums, strict=True):
-                        added = lanes.emit_multiply_add(builder, x, factor, builder.load(held))
-                        builder.store(added, held)
-            for r, row_sums in enumerate(sums):
-                line = builder.gep(out_at, [builder.add(builder.mul(columns, index(r)), args[4])])
-                for v, held in enumerate(row_sums):
-                    address = lanes.emit_vector_address(builder, line, index(v * WIDTH))
-                    builder.store(builder.load(held), address, align=4)
-
         return types.void(rows, starts, weights, out, types.int64), emit
 
     return tile
 
 
-_wide_tile, _narrow_tile = _tile(PANEL_VECTORS), _tile(1)
+_wide, _narrow = _tile(PANEL_VECTORS, False), _tile(1, False)
+_wide_pairs, _narrow_pairs = _tile(PANEL_VECTORS, True), _tile(1, True)
 
 
 @inlined
@@ -99,6 +117,16 @@ def multiply(rows: Array, starts: Indices, weights: Array, out: Array) -> None:
     """out[r] = x @ weights, for the TILE_ROWS rows x that begin at the flat offsets `starts`."""
     whole = weights.shape[1] // PANEL * PANEL
     for column in range(0, whole, PANEL):
-        _wide_tile(rows, starts, weights, out, column)
+        _wide(rows, starts, weights, out, column)
     for column in range(whole, weights.shape[1], WIDTH):
-        _narrow_tile(rows, starts, weights, out, column)
+        _narrow(rows, starts, weights, out, column)
+
+
+@inlined
+def multiply_pairs(rows: Array, starts: Indices, weights: Array, out: Array) -> None:
+    """`multiply`, where each float of `rows` and `weights` holds two 16-bit integers."""
+    whole = weights.shape[1] // PANEL * PANEL
+    for column in range(0, whole, PANEL):
+        _wide_pairs(rows, starts, weights, out, column)
+    for column in range(whole, weights.shape[1], WIDTH):
+        _narrow_pairs(rows, starts, weights, out, column)

@@ -7,8 +7,15 @@ import numpy as np
 from explaincheck.game import Floats, Masks, Removal, distinct_rows, row_keys
 from explaincheck.models.engine import walk
 from explaincheck.models.engine.cell import CellWeights
+from explaincheck.models.engine.lanes import HAS_PAIRS
 from explaincheck.models.engine.product import TILE_ROWS, Array, aligned_zeros, padded
 from explaincheck.models.vocabulary import OCCLUDED, Ids
+
+# Below these, a draft saves less than its checks cost.
+MIN_DRAFT_ROWS, MIN_DRAFT_SIZE = 1024, 48
+PROBE_ROWS = 48
+# A row is done again if a logit is within SAFETY times the largest error seen.
+SAFETY, LEAST_ERROR = 4.0, 1e-5
 
 
 class EngineWeights:
@@ -23,9 +30,9 @@ class EngineWeights:
         self.output_bias = weights["predictor.output.bias"]
         self.chosen = weights.get("selector.chosen")
         if self.chosen is None:
-            self.directions = [
-                CellWeights.read(weights, f"selector.{name}") for name in ("rightward", "leftward")
-            ]
+            names = ("selector.rightward", "selector.leftward")
+            self.directions = [CellWeights.read(weights, name) for name in names]
+            self.drafts = [CellWeights.read(weights, name, draft=True) for name in names]
             self.selector_output = padded(weights["selector.output.weight"].reshape(2, -1))
             self.selector_bias = weights["selector.output.bias"][0]
 
@@ -40,8 +47,8 @@ class EngineText:
         if weights.chosen is None:
             self._selector_inputs = [cell.inputs(vectors) for cell in weights.directions]
 
-    def selection_logits(self, masks: Masks) -> Array:
-        """Meaningful where `masks` is true."""
+    def selection_logits(self, masks: Masks, *, draft: bool = False) -> Array:
+        """Meaningful where `masks` is true. A draft multiplies in 16-bit integers."""
         weights, size = self._weights, len(self._weights.lower.gate_bias)
         if weights.chosen is not None:
             logits = np.where(weights.chosen[self._ids], np.float32(1), np.float32(-1))
@@ -55,7 +62,8 @@ class EngineText:
                 np.argsort(row_keys(masks[:, ::-1] if reverse else masks)),
                 self._occlude,
                 reverse,
-                weights.directions[side],
+                draft,
+                (weights.drafts if draft else weights.directions)[side],
                 self._selector_inputs[side],
                 weights.selector_output[side],
                 states,
@@ -65,7 +73,27 @@ class EngineText:
         return logits[:, :-1]
 
     def select(self, masks: Masks) -> Masks:
+        size = len(self._weights.lower.gate_bias)
+        pays = len(masks) >= MIN_DRAFT_ROWS and size >= MIN_DRAFT_SIZE
+        if self._weights.chosen is None and HAS_PAIRS and pays:
+            return masks & (self._checked_draft(masks) >= 0)
         return masks & (self.selection_logits(masks) >= 0)
+
+    def _checked_draft(self, masks: Masks) -> Array:
+        """Only a logit's sign counts, so only rows near the threshold need full precision.
+
+        How near is measured, not assumed: on evenly spread rows, and on every row done again.
+        """
+        logits = self.selection_logits(masks, draft=True)
+        nearest = np.where(masks, np.abs(logits), np.inf).min(1, initial=np.inf)
+        done = np.zeros(len(masks), bool)
+        rows, error = np.linspace(0, len(masks) - 1, PROBE_ROWS).astype(int), LEAST_ERROR
+        while len(rows):
+            exact = self.selection_logits(masks[rows])
+            error = max(error, np.abs(exact - logits[rows])[masks[rows]].max(initial=0))
+            logits[rows], done[rows] = exact, True
+            rows = np.flatnonzero(~done & ~(nearest > SAFETY * error))
+        return logits
 
     def predict_from(self, selections: Masks) -> Floats:
         """The predictor alone: a rating, or the classes' probabilities, for each selection."""

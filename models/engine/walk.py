@@ -3,12 +3,12 @@
 import numpy as np
 
 from explaincheck.game import Masks
-from explaincheck.models.engine.cell import CellWeights, read_out, step
+from explaincheck.models.engine.cell import CellWeights, express, read_out, remember
 from explaincheck.models.engine.lanes import WIDTH, inlined, kernel, load, store
-from explaincheck.models.engine.product import TILE_ROWS, Array, Indices, multiply
+from explaincheck.models.engine.product import TILE_ROWS, Array, Indices, multiply, multiply_pairs
 
 # The states of this many rows stay in the second-level cache beside the weights.
-BLOCK = 192
+BLOCK = 96
 
 
 @kernel
@@ -63,6 +63,7 @@ def add_selection_logits(
     order: Indices,
     occlude: bool,
     reverse: bool,
+    draft: bool,
     cell: CellWeights,
     inputs: Array,
     output: Array,
@@ -82,11 +83,17 @@ def add_selection_logits(
             count = _enter(t, lengths, shared, states, active)
             for first in range(0, count, TILE_ROWS):
                 _point(starts, active, first, count, width, 0)
-                multiply(states, starts, cell.recurrent, mixed)
-                for i in range(min(TILE_ROWS, count - first)):
-                    r = active[first + i]
-                    step(cell, inputs, positions[r, t] * width, mixed, i * size, states, r * width)
-                    parts[r, t] = read_out(states, r * width, output, 0, size)
+                if draft:
+                    multiply_pairs(states, starts, cell.recurrent, mixed)
+                else:
+                    multiply(states, starts, cell.recurrent, mixed)
+                filled = min(TILE_ROWS, count - first)
+                # Two short loops overlap their divisions better than one long one.
+                for i in range(filled):
+                    x = positions[active[first + i], t] * width
+                    remember(cell, inputs, x, mixed, i * size, states, starts[i])
+                for i in range(filled):
+                    parts[active[first + i], t] = express(cell, states, starts[i], output, draft)
         for r in range(len(rows)):
             for t in range(shared[r]):
                 parts[r, t] = parts[r - 1, t]
@@ -122,12 +129,16 @@ def prediction_logits(
                 multiply(states, starts, lower.recurrent, mixed)
                 for i in range(filled):
                     x = positions[active[first + i], t] * above
-                    step(lower, inputs, x, mixed, i * size, states, starts[i])
+                    remember(lower, inputs, x, mixed, i * size, states, starts[i])
+                for i in range(filled):
+                    express(lower, states, starts[i], output, False)
                 multiply(states, starts, upper.project, between)
                 _point(starts, active, first, count, width, above)
                 multiply(states, starts, upper.recurrent, mixed)
                 for i in range(filled):
-                    step(upper, between, i * above, mixed, i * size, states, starts[i])
+                    remember(upper, between, i * above, mixed, i * size, states, starts[i])
+                for i in range(filled):
+                    express(upper, states, starts[i], output, False)
         for r in range(len(rows)):
             for k in range(len(output)):
                 logits[block + r, k] = read_out(

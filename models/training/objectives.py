@@ -28,7 +28,7 @@ class Objectives:
 
     def predict(self, texts: Ragged, targets: Tensor, stray: float = 0.0) -> Tensor:
         """The predictor's loss on a sample of the strongest words."""
-        kept = torch.rand(len(texts.ids)) < torch.where(self.strongest[texts.ids], KEEP, stray)
+        kept = torch.where(self.strongest[texts.ids], KEEP, stray).bernoulli().bool()
         return self._losses(texts.only(kept), targets).mean()
 
     def warm_up(self, texts: Ragged, targets: Tensor) -> Tensor:
@@ -43,7 +43,7 @@ class Objectives:
         recipe, samples = self.recipe, self.recipe.selection_samples
         logits = self.network.selection_logits(texts)
         copies, copied_logits = texts.repeat(samples), logits.repeat(samples)
-        drawn = torch.rand(len(copied_logits)) < copied_logits.sigmoid()
+        drawn = torch.rand_like(copied_logits) < copied_logits.sigmoid()
         losses = self._losses(copies.only(drawn), targets.repeat(samples)).view(samples, -1)
         advantage = (losses - losses.mean(0)).detach() * samples / (samples - 1)
         log_chance = -functional.binary_cross_entropy_with_logits(

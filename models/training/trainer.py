@@ -1,6 +1,7 @@
 """Trains a testbed, measures it, and refuses one that collapsed."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from explaincheck.errors import InputError
 from explaincheck.game import Floats, Removal
+from explaincheck.models.device import Device, torch_device
 from explaincheck.models.lesson import Lesson
 from explaincheck.models.network import SelectorPredictor, WordSelector, probabilities
 from explaincheck.models.quality import Quality, errors, refuse_collapsed, standard_error
@@ -24,6 +26,7 @@ from explaincheck.seeds import derive_rng, derive_seed
 
 Progress = Callable[[int, int], None]
 EXCERPT_TOKENS = 12
+STEPS_PER_REPORT = 10
 MAX_STEERED_SHARE = 0.4
 
 
@@ -34,6 +37,7 @@ def train_testbed(
     *,
     seed: int = 0,
     removal: Removal = "delete",
+    device: Device = "cpu",
     progress: Progress = lambda done, total: None,
 ) -> Testbed:
     """The held-out texts only measure the result; they decide nothing about it."""
@@ -49,7 +53,8 @@ def train_testbed(
         for rows in (lesson.training, lesson.held_out)
     )
     rng = derive_rng(seed, "training", kind)
-    with repeatable(derive_seed(seed, "weights", kind)):
+    place = torch_device(device)
+    with repeatable(derive_seed(seed, "weights", kind), place):
         baseline = BagOfWords(training, len(vocabulary))
         vectors = (
             place_vectors(lesson.vectors, vocabulary, rng)
@@ -57,12 +62,13 @@ def train_testbed(
             else learn_vectors(training, len(vocabulary), recipe, rng)
         )
         network = SelectorPredictor(kind, vectors, recipe.size, training.outputs, recipe.dropout)
+        network.to(place)
         mean_length = float(np.mean([len(text) for text in training.texts]))
         enough = min(recipe.min_selected / mean_length, MAX_STEERED_SHARE)
         share = max(recipe.selected_share, enough)
-        strongest = torch.from_numpy(baseline.strongest_words(share))
+        strongest = torch.from_numpy(baseline.strongest_words(share)).to(place)
         objectives = Objectives(network, recipe, removal, share, strongest)
-        with network.fused():
+        with network.fused() if device == "cpu" else nullcontext():
             curve = _optimise(objectives, training, rng, progress)
             quality, gains = _measure(network, baseline, training, held_out, rng)
     refuse_collapsed(f"{kind} testbed for {lesson.label!r}", quality, gains)
@@ -76,7 +82,7 @@ def train_testbed(
         quality=quality,
         curve=curve,
     )
-    weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+    weights = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
     return Testbed(card, vocabulary, weights)
 
 
@@ -94,16 +100,18 @@ def _optimise(
     optimizer = torch.optim.Adam(
         network.parameters(), recipe.learning_rate, weight_decay=recipe.l2, fused=True
     )
-    curve = []
+    curve, place = [], network.vectors.device
     for number, objective in enumerate(phases):
-        progress(number, len(phases))
         # The last epoch takes small steps, which settles the selector's borderline choices.
         slow = number == len(phases) - 1 and number > 0
         optimizer.param_groups[0]["lr"] = recipe.learning_rate * (0.2 if slow else 1.0)
         network.train()
-        for texts, targets in training.epoch(recipe, rng):
+        batches = list(training.epoch(recipe, rng))
+        for step, (texts, targets) in enumerate(batches):
+            if step % STEPS_PER_REPORT == 0:
+                progress(number * len(batches) + step, len(phases) * len(batches))
             optimizer.zero_grad()
-            objective(texts, targets).backward()  # type: ignore[no-untyped-call]
+            objective(texts.to(place), targets.to(place)).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
             optimizer.step()
         sample = training.take(np.arange(0, len(training), max(1, len(training) // 1000)))
@@ -122,11 +130,12 @@ def _run(network: SelectorPredictor, examples: Examples) -> tuple[Floats, int]:
     network.eval()
     predictions, selected = [], 0
     with torch.no_grad():
-        for texts, _ in examples.in_order():
+        for batch, _ in examples.in_order():
+            texts = batch.to(network.vectors.device)
             selections = texts.only(network.select(texts))
             selected += len(selections.ids)
             predictions.append(probabilities(network.prediction_logits(selections)))
-    return torch.cat(predictions).double().numpy(), selected
+    return torch.cat(predictions).cpu().double().numpy(), selected
 
 
 def _measure(
