@@ -4,10 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from explaincheck.bench.speed import benchmark
     from explaincheck.errors import ExplaincheckError, InputError, RunError
     from explaincheck.explainers.base import Explainer, Explanation, Specification
     from explaincheck.flows.nightly import schedule
-    from explaincheck.flows.verify import verify
+    from explaincheck.flows.verify import dry_run, verify
     from explaincheck.game import Game
     from explaincheck.lineage.cleaning import gc
     from explaincheck.lineage.loading import load_model
@@ -29,7 +30,9 @@ __all__ = [
     "SanityTest",
     "Specification",
     "audit",
+    "benchmark",
     "compare",
+    "dry_run",
     "gc",
     "inspect",
     "load_model",
@@ -46,10 +49,11 @@ __all__ = [
 
 # Each name is imported when it is first used, so that `--help` and a notebook start at once.
 _HOMES = {
+    "bench.speed": ("benchmark",),
     "errors": ("ExplaincheckError", "InputError", "RunError"),
     "explainers.base": ("Explainer", "Explanation", "Specification"),
     "flows.nightly": ("schedule",),
-    "flows.verify": ("verify",),
+    "flows.verify": ("dry_run", "verify"),
     "game": ("Game",),
     "lineage.cleaning": ("gc",),
     "lineage.loading": ("load_model",),

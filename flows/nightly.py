@@ -9,17 +9,17 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy, State
 from prefect.schedules import Cron
 from prefect.settings import get_current_settings
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 from prefect.types.entrypoint import EntrypointType
 
-from explaincheck import storage
 from explaincheck.errors import ExplaincheckError, InputError
 from explaincheck.flows.server import prefect_api
 from explaincheck.flows.verify import verify_with_flags
 from explaincheck.lineage import record
+from explaincheck.lineage.names import safe_name
 from explaincheck.lineage.privacy import redact
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.reports.gate import failures, night_markdown
@@ -107,10 +107,7 @@ def schedule(
     """
     place, progress = Workspace(workspace), progress or Progress()
     timetable = _timetable(cron, timezone)
-    name = (
-        name
-        or f"{re.sub(r'[^A-Za-z0-9_-]', '-', place.root.name)}-{storage.digest(str(place.root))[:6]}"
-    )
+    name = name or safe_name(str(place.root))
     if not re.fullmatch(r"[\w -]+", name):
         raise InputError("--name may hold only letters, digits, spaces, - and _.")
     if webhook_url:

@@ -11,8 +11,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import httpx
+import prefect.main  # noqa: F401  (it installs the console handler that `quiet_console` filters)
 from prefect.client.orchestration import get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
@@ -45,7 +47,10 @@ def prefect_api(
             server = stack.enter_context(_PrivateServer(home, scheduler))
             meanwhile()
             server.wait()
-            settings = {PREFECT_API_URL: server.url, PREFECT_API_AUTH_STRING: server.password}
+            settings: dict[Any, str] = {
+                PREFECT_API_URL: server.url,
+                PREFECT_API_AUTH_STRING: server.password,
+            }
             stack.enter_context(temporary_settings(settings))
             stack.callback(APILogWorker.drain_all, timeout=DRAIN_SECONDS)
             stack.callback(EventsWorker.drain_all, timeout=DRAIN_SECONDS)

@@ -36,8 +36,8 @@ def _step(name: str, detail: str, function: Callable[..., T], *arguments: Any) -
         return function(*arguments)
 
     run_name = f"{name} {detail}".strip().replace("{", "(").replace("}", ")")
-    return task(
-        call, name=name, task_run_name=run_name, cache_policy=NO_CACHE, persist_result=False
+    return task(name=name, task_run_name=run_name, cache_policy=NO_CACHE, persist_result=False)(
+        call
     )
 
 

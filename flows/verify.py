@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from explaincheck import storage
 from explaincheck.errors import RunError
@@ -20,6 +20,28 @@ from explaincheck.tasks.ray_connection import asked_address
 from explaincheck.tasks.results import verification_of
 from explaincheck.verification.result import Verification
 
+if TYPE_CHECKING:
+    from explaincheck.tasks.forecast import Forecast
+
+# The setting that each argument of `verify` stands for.
+_KEYS = {
+    "data": "data.source",
+    "text": "data.text",
+    "labels": "data.labels",
+    "group": "data.group",
+    "task": "data.task",
+    "pool": "data.pool",
+    "testbeds": "testbed.kinds",
+    "tests": "test.reuse",
+    "instances": "test.instances",
+    "precision": "test.precision",
+    "explainers": "explain.explainers",
+    "samples": "explain.samples",
+    "seed": "seed",
+    "workers": "run.workers",
+    "baseline": "gate.baseline",
+}
+
 
 def verify(
     data: str | Path | None = None,
@@ -34,6 +56,7 @@ def verify(
     explainers: Sequence[str] | None = None,
     samples: int | None = None,
     instances: int | None = None,
+    precision: float | None = None,
     seed: int | None = None,
     workers: int | None = None,
     baseline: str | None = None,
@@ -46,26 +69,34 @@ def verify(
     Arguments, and `settings` by dotted key, override the workspace's params.yaml for this run.
     A failed gate is in the result. A failed run raises `RunError`, with any result in `.result`.
     """
-    named = {
-        "data.source": data,
-        "data.text": text,
-        "data.labels": labels,
-        "data.group": group,
-        "data.task": task,
-        "data.pool": pool,
-        "testbed.kinds": testbeds,
-        "test.reuse": tests,
-        "test.instances": instances,
-        "explain.explainers": explainers,
-        "explain.samples": samples,
-        "seed": seed,
-        "run.workers": workers,
-        "gate.baseline": baseline,
-    }
-    values = dict(settings or {}) | {
-        key: value for key, value in named.items() if value is not None
-    }
-    return verify_with_flags(Workspace(workspace), Flags.given(values), progress or Progress())
+    arguments = locals()
+    flags = _flags({name: arguments[name] for name in _KEYS}, settings)
+    return verify_with_flags(Workspace(workspace), flags, progress or Progress())
+
+
+def dry_run(
+    data: str | Path | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    workspace: str | Path | None = None,
+    progress: Progress | None = None,
+    **arguments: Any,
+) -> "Forecast":
+    """What `verify` would compute with the same arguments, and about how long it would take."""
+    from explaincheck.tasks.forecast import forecast
+
+    for name in arguments.keys() - _KEYS.keys():
+        raise TypeError(f"dry_run() got an unexpected keyword argument {name!r}")
+    flags = _flags(arguments | {"data": data}, settings)
+    return forecast(Workspace(workspace), flags, progress or Progress())
+
+
+def _flags(arguments: Mapping[str, Any], settings: Mapping[str, Any] | None) -> Flags:
+    named = {_KEYS[name]: value for name, value in arguments.items() if value is not None}
+    values = dict(settings or {}) | named
+    if values.get("test.precision") and "test.instances" in named:
+        values["test.max_instances"] = values.pop("test.instances")
+    return Flags.given(values)
 
 
 def verify_with_flags(workspace: Workspace, flags: Flags, progress: Progress) -> Verification:

@@ -35,7 +35,6 @@ class Stopped(RunError):
 class Shared(NamedTuple):
     order: Order
     reference: Any
-    gpus: float
 
 
 class Cluster:
@@ -46,10 +45,11 @@ class Cluster:
         self._opened: Future[None] | None = None
         self._stopped = threading.Event()
         self._state = threading.Condition()
+        self._submitting = threading.Lock()
         self._in_flight = 0
         self._cpus = 0
         self._surveyed = self._last_fit = -math.inf
-        self._remotes: dict[tuple[Any, float], Any] = {}
+        self._remotes: dict[Any, Any] = {}
 
     def open(self) -> None:
         with self._state:
@@ -82,19 +82,19 @@ class Cluster:
     def _width(self) -> int:
         return TASKS_PER_CPU * max(1, self._cpus // self._settings.cpus_per_task)
 
-    def share(self, job: Job, timeout: float | None = None, *, gpu: bool = False) -> Shared:
+    def share(self, job: Job, timeout: float | None = None) -> Shared:
         import ray
 
         self.open()
         # As an array it reaches a worker without a copy, so a task that has it loaded pays nothing.
         pickled = np.frombuffer(pickle.dumps(job), np.uint8)
         order = Order(uuid.uuid4().hex, package_digest(), self._settings.cpus_per_task, timeout)
-        return Shared(order, ray.put(pickled), self._settings.gpus_per_task if gpu else 0)
+        return Shared(order, ray.put(pickled))
 
     def map(self, job: Shared, items: Iterable[T]) -> Iterator[tuple[T, Outcome]]:
         """One task per item, each with its retries. Outcomes come as they finish."""
         finished: queue.SimpleQueue[tuple[T, int, Future[Outcome]]] = queue.SimpleQueue()
-        remote = self._remote(worker.perform, job)
+        remote = self._remote(worker.perform)
         waiting = 0
 
         def submit(item: T, attempt: int) -> None:
@@ -123,16 +123,18 @@ class Cluster:
                     waiting -= 1
                     yield item, outcome
 
-        for item in items:
-            submit(item, 0)
-            waiting += 1
-            yield from collect(until_none_waits=False)
+        # One caller's items at a time, so that jobs finish one by one and workers seldom switch.
+        with self._submitting:
+            for item in items:
+                submit(item, 0)
+                waiting += 1
+                yield from collect(until_none_waits=False)
         yield from collect(until_none_waits=True)
 
-    def call(self, job: Job, name: str, *, gpu: bool = False) -> Outcome:
+    def call(self, job: Job, name: str) -> Outcome:
         """One long task, tried again if its worker is lost. Its progress appears under `name`."""
         self._progress.update(name, 0, 1)
-        shared = self.share(job, gpu=gpu)
+        shared = self.share(job)
         for _ in range(self._settings.retries + 1):
             outcome = _outcome(lambda: self._follow(shared, name))
             if outcome.error is None or outcome.bad_input:
@@ -145,7 +147,7 @@ class Cluster:
 
         # Ray's client protocol has no streaming tasks, and so no progress.
         streams = not (ray_connection.asked_address() or "").startswith("ray://")
-        remote = self._remote(worker.perform_with_progress if streams else worker.perform, job)
+        remote = self._remote(worker.perform_with_progress if streams else worker.perform)
         task = remote.remote(job.order, job.reference, None)
         while True:
             while not ray.wait([task], timeout=POLL_SECONDS)[0]:
@@ -155,16 +157,19 @@ class Cluster:
                 return news
             self._progress.update(name, *news)
 
-    def _remote(self, function: Callable[..., Any], job: Shared) -> Any:
+    def _remote(self, function: Callable[..., Any]) -> Any:
         import ray
 
         with self._state:
-            if (function, job.gpus) not in self._remotes:
-                options = {"num_cpus": self._settings.cpus_per_task, "num_gpus": job.gpus}
-                self._remotes[function, job.gpus] = ray.remote(
-                    max_retries=0, max_calls=0, **options
-                )(function)
-            return self._remotes[function, job.gpus]
+            if function not in self._remotes:
+                options: dict[str, Any] = {
+                    "num_cpus": self._settings.cpus_per_task,
+                    "num_gpus": self._settings.gpus_per_task,
+                }
+                self._remotes[function] = ray.remote(max_retries=0, max_calls=0, **options)(
+                    function
+                )
+            return self._remotes[function]
 
     def _take_slot(self) -> None:
         while True:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from explaincheck.lineage.store import Store
 from explaincheck.lineage.workspace import Workspace
+from explaincheck.models.testbed import Testbed
 from explaincheck.tasks.cluster import Cluster
 from explaincheck.tasks.plan import Plan
 from explaincheck.tasks.progress import Progress
@@ -24,7 +26,18 @@ class RunContext:
         self.workspace, self.plan, self.progress = workspace, plan, progress
         self.settings = plan.settings
         self.store = Store(workspace.store)
-        self.cluster = Cluster(plan.settings.run, progress, plan.libraries())
+        resources = plan.settings.run
+        if plan.settings.device == "cuda" and not resources.gpus_per_task:
+            resources = resources.model_copy(update={"gpus_per_task": 1})
+        self.cluster = Cluster(resources, progress, plan.libraries())
+
+    def testbed(self, folder: Path) -> Testbed:
+        return Testbed.load(folder, **self.computing)
+
+    @property
+    def computing(self) -> dict[str, Any]:
+        """How testbeds are run. Each way rounds a little differently, so it is in every recipe."""
+        return {"engine": self.settings.explain.engine, "device": self.settings.device}
 
 
 @contextmanager

@@ -12,10 +12,13 @@ import numpy as np
 from safetensors import numpy as safetensors
 
 from explaincheck import storage
+from explaincheck.explainers.registry import Reference
+from explaincheck.game import Removal
 from explaincheck.lineage.names import safe_name
 from explaincheck.lineage.privacy import redact
 from explaincheck.lineage.shards import Finished, Shards, instance_key
 from explaincheck.lineage.store import Cost, Made, wanted
+from explaincheck.models.testbed import Testbed
 from explaincheck.tasks.cluster import Shared
 from explaincheck.tasks.context import RunContext, RunShards, shards_in_threads
 from explaincheck.tasks.entries import ATTRIBUTIONS, ENTRY, STATE, Entry, ReadyTest
@@ -23,7 +26,7 @@ from explaincheck.tasks.explaining import Explaining, Fitting
 from explaincheck.tasks.ingest import TRAINING, texts
 from explaincheck.tasks.plan import PlannedExplainer, made_by
 from explaincheck.verification.attributions import Attribution
-from explaincheck.verification.sanity_test import Instance
+from explaincheck.verification.sanity_test import TESTBED, Instance
 
 # A Prefect task costs far more than a Ray task, so there are few shards, and none is tiny.
 MIN_SHARD, MAX_SHARDS = 100, 20
@@ -44,7 +47,7 @@ def explain(
     common = {
         "testbed": test.testbed_digest,
         "removal": test.manifest.removal,
-        "engine": settings.explain.engine,
+        **run.computing,
         "explainer": reference.identity,
         "seed": settings.seed,
         **made_by("explain"),
@@ -76,7 +79,7 @@ def explain(
         elif work.pending:
             state = safetensors.load((fitted.folder / STATE).read_bytes()) if fitted else {}
             job = Explaining(*_job_fields(run, test, explainer), state, explainer.samples)
-            work.compute(run.cluster.share(job, settings.run.timeout, gpu=True), run_shards)
+            work.compute(run.cluster.share(job, settings.run.timeout), run_shards)
         return work.assemble(folder / ATTRIBUTIONS)
 
     recipe = per_instance | {"shards": shards, "test": test.made.artifact.content}
@@ -86,8 +89,10 @@ def explain(
     return [fitted, made] if fitted else [made]
 
 
-def _job_fields(run: RunContext, test: ReadyTest, explainer: PlannedExplainer) -> Any:
-    testbed = test.test.testbed(engine=run.settings.explain.engine)
+def _job_fields(
+    run: RunContext, test: ReadyTest, explainer: PlannedExplainer
+) -> tuple[Testbed, Removal, Reference, Path | None, int]:
+    testbed = run.testbed(test.made.folder / TESTBED)
     return testbed, test.manifest.removal, explainer.reference, explainer.folder, run.settings.seed
 
 
@@ -105,7 +110,7 @@ def _fit(
     def build(folder: Path) -> Cost:
         tokens = [text.tokens for text in texts(dataset, TRAINING)]
         job = Fitting(*_job_fields(run, test, explainer), tokens)
-        outcome = run.cluster.call(job, f"{test.name}: fitting {explainer.name}", gpu=True)
+        outcome = run.cluster.call(job, f"{test.name}: fitting {explainer.name}")
         state, calls = outcome.value or ({}, 0)
         storage.write_bytes(folder / STATE, safetensors.save(state))
         entry = Entry(
@@ -165,7 +170,8 @@ class _Work:
         shards = [self._order[start : start + size] for start in range(0, self.pending, size)]
         self._run.progress.update(self._name, 0, self.pending)
         run_shards(self._name, lambda shard: self._compute_shard(job, shard), shards)
-        self._run.progress.update(self._name, self.pending, self.pending)
+        if self._done < self.pending:
+            self._run.progress.update(self._name, self.pending, self.pending)
 
     def _compute_shard(self, job: Shared, offsets: Sequence[int]) -> None:
         places: dict[bytes, int] = {}

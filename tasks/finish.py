@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from explaincheck import storage
+from explaincheck import machine, storage
 from explaincheck.lineage import outputs, record, versioning
 from explaincheck.lineage.layout import FOLDERS
 from explaincheck.lineage.record import RunRecord, Status
@@ -60,8 +60,8 @@ def finish(run: RunContext, made: Sequence[Made], run_id: str, started: datetime
         costs={one.artifact.place: one.cost for one in made},
         gate=gate,
         code=package_digest(),
-        packages=record.installed_packages(),
-        machine=record.this_machine(),
+        packages=machine.installed_packages(),
+        machine=machine.this_machine(),
         dvc=versioning.outputs(lock),
         files={},
     )

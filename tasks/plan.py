@@ -92,6 +92,7 @@ class Plan:
                 "engine": settings.explain.engine,
                 "files": [sources[folder] for folder in settings.test.reuse],
                 "baseline": baseline,
+                "explainers": explainers if settings.test.precision else None,
             },
             "explain": {
                 "explainers": explainers,
@@ -100,7 +101,11 @@ class Plan:
             },
             "score": {},
         }
-        return dict(storage.as_json({"seed": settings.seed, **used[stage], **made_by(stage)}))
+        return dict(
+            storage.as_json(
+                {"seed": settings.seed, "device": settings.device, **used[stage], **made_by(stage)}
+            )
+        )
 
 
 def made_by(stage: str) -> dict[str, Any]:

@@ -64,29 +64,33 @@ class _Completing(_Examining):
         ]
 
 
-def prune(run: RunContext, dataset: Made, testbed: Made, instances: int) -> Made:
+def prune(run: RunContext, dataset: Made, testbed: Made, instances: int, looks: int = 1) -> Made:
     """A test of at most `instances` texts. A larger test begins with the smaller one's."""
     settings, name = run.settings, testbed.artifact.place.removeprefix("testbeds/")
     surveyed = {
         "texts": [dataset.artifact.files[file] for file in (HELD_OUT, POOL)],
         "testbed": testbed.artifact.content,
         "test": settings.test.model_dump(include={"threshold", "removal"}),
-        "engine": settings.explain.engine,
+        **run.computing,
         "seed": settings.seed,
         **made_by("prune"),
     }
 
     def build(folder: Path) -> Cost:
-        model = Testbed.load(testbed.folder, engine=settings.explain.engine)
+        model = run.testbed(testbed.folder)
         survey = run.store.obtain(
             wanted("survey", f"surveys/{name}", surveyed),
             lambda scratch: _survey(run, name, dataset, model, scratch),
         )
         shutil.copytree(testbed.folder, folder / TESTBED)
-        seconds = _write_test(run, name, model, survey.folder, instances, folder)
+        seconds = _write_test(run, name, model, survey.folder, (instances, looks), folder)
         return Cost(seconds=survey.cost.seconds + seconds)
 
-    recipe = surveyed | {"instances": instances, "exact_limit": settings.test.exact_limit}
+    recipe = surveyed | {
+        "instances": instances,
+        "looks": looks,
+        "exact_limit": settings.test.exact_limit,
+    }
     return run.store.obtain(wanted("test", f"tests/{name}", recipe, dataset, testbed), build)
 
 
@@ -147,9 +151,10 @@ def _survey(run: RunContext, name: str, dataset: Made, model: Testbed, folder: P
 
 
 def _write_test(
-    run: RunContext, name: str, model: Testbed, survey: Path, instances: int, folder: Path
+    run: RunContext, name: str, model: Testbed, survey: Path, size: tuple[int, int], folder: Path
 ) -> float:
     funnel, settings = storage.read_json(survey / FUNNEL, Funnel), run.settings
+    instances, looks = size
     count = min(instances, funnel.independent)
     job = run.cluster.share(_Completing(model, settings.test), NO_TIME_LIMIT)
     tally, seconds = Counter[str](), []
@@ -175,6 +180,7 @@ def _write_test(
         threshold=settings.test.threshold,
         seed=settings.seed,
         instances=count,
+        looks=looks,
         failing_cancellation=tally["flagged"],
         with_shapley=tally["exact"],
         funnel=funnel,

@@ -65,6 +65,8 @@ def _start(workers: int | None, stack: ExitStack) -> None:
         Path.home() / ".ray/auth_token"
     ):
         os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+    # By default workers yield to every other process, and on a busy machine they starve.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     stack.callback(ray.shutdown)
     # Even with the dashboard and usage statistics off, Ray starts an API server that asks cloud
     # metadata addresses where it runs. Tasks do not need that server, so it is never started.

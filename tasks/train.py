@@ -8,6 +8,7 @@ from explaincheck.errors import InputError
 from explaincheck.game import Removal
 from explaincheck.lineage.names import safe_name
 from explaincheck.lineage.store import Cost, Made, wanted
+from explaincheck.models.device import Device
 from explaincheck.models.lesson import Labelled, Lesson
 from explaincheck.models.recipe import Kind, Recipe
 from explaincheck.models.testbed import Testbed
@@ -37,6 +38,7 @@ class _Training(Job):
     recipe: Recipe
     seed: int
     removal: Removal
+    device: Device
 
     def run(self, item: None) -> Testbed:
         from explaincheck.models.training.trainer import train_testbed
@@ -47,6 +49,7 @@ class _Training(Job):
             self.recipe,
             seed=self.seed,
             removal=self.removal,
+            device=self.device,
             progress=self.report,
         )
 
@@ -76,6 +79,7 @@ def train(run: RunContext, dataset: Made, branch: Branch) -> Made:
         "seed": branch.seed,
         "recipe": settings.testbed.resolved_recipe(),
         "removal": settings.test.removal,
+        "device": settings.device,
         "vectors": list(vectors.values()),
         **made_by("train"),
     }
@@ -87,6 +91,7 @@ def train(run: RunContext, dataset: Made, branch: Branch) -> Made:
             settings.testbed.resolved_recipe(),
             branch.seed,
             settings.test.removal,
+            settings.device,
         )
         outcome = run.cluster.call(job, f"{branch.name}: training")
         value_of(outcome, f"Training {branch.name}").save(folder)

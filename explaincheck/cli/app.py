@@ -31,6 +31,7 @@ for command in (
     lineage.restore,
     lineage.gc,
     pipeline.schedule,
+    checking.bench,
 ):
     app.command()(command)
 app.command(hidden=True)(pipeline.stage)

@@ -71,3 +71,23 @@ def score(
 
             failing = result.pct_failing_cancellation
             print_scores(out, {attributions.name: result}, failing.value / 100 if failing else 0)
+
+
+def bench(
+    test: Annotated[
+        Path | None, Option(metavar="DIR", help="Time a trained rcnn test, not random weights.")
+    ] = None,
+    samples: Annotated[int, Option(help="Model calls per explanation.")] = 10_000,
+    repeats: Annotated[int, Option(help="Runs of each stock library.")] = 1,
+    json: options.Json = False,
+) -> None:
+    """Time the explainers on the engine against the stock libraries. Takes about two minutes."""
+    from explaincheck.cli.bars import progress_bars
+    from explaincheck.cli.tables import print_benchmark
+
+    with answer_stream() as out:
+        with progress_bars() as bars:
+            found = explaincheck.benchmark(
+                test, samples=samples, repeats=repeats, progress=bars.update
+            )
+        (print_json if json else print_benchmark)(out, found)

@@ -105,7 +105,7 @@ def compare(
 
 def _limits(flag: str, given: Sequence[str], unnamed: Sequence[str]) -> dict[str, float]:
     """A bare number stands for each metric of `unnamed`."""
-    limits = {}
+    limits: dict[str, float] = {}
     for item in given:
         metric, _, number = item.rpartition("=")
         try:

@@ -1,6 +1,6 @@
 """Commands that run the pipeline."""
 
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Argument, Exit, Option
 
@@ -39,11 +39,18 @@ def verify(
     ] = None,
     samples: Annotated[int | None, Option(help="Model calls per explanation.")] = None,
     instances: Annotated[int | None, Option(help="The most texts in each test.")] = None,
+    precision: Annotated[
+        float | None,
+        Option(metavar="P", help="Draw texts until percentages are known to within P points."),
+    ] = None,
     seed: Annotated[int | None, Option(help="Decides every random choice.")] = None,
     workers: Annotated[int | None, Option(help="For a local Ray. Default: one per core.")] = None,
     baseline: Annotated[
         str | None, Option(metavar="RUN", help="Compare with this run; exit 1 on a regression.")
     ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only say what would run, and about how long.")
+    ] = False,
     workspace: options.Workspace = None,
     assignments: options.Set = None,
     json: options.Json = False,
@@ -52,28 +59,33 @@ def verify(
     from explaincheck.cli.bars import progress_bars
     from explaincheck.settings.loading import parse_assignments
 
+    arguments: dict[str, Any] = {
+        "text": text,
+        "labels": labels,
+        "group": group,
+        "task": task,
+        "pool": pool,
+        "testbeds": testbeds,
+        "tests": tests,
+        "explainers": explainers,
+        "samples": samples,
+        "instances": instances,
+        "precision": precision,
+        "seed": seed,
+        "workers": workers,
+        "baseline": baseline,
+        "settings": parse_assignments(assignments or ()),
+        "workspace": workspace,
+    }
     with answer_stream() as out:
+        if dry_run:
+            from explaincheck.cli.tables import print_forecast
+
+            (print_json if json else print_forecast)(out, explaincheck.dry_run(data, **arguments))
+            return
         try:
             with progress_bars() as progress:
-                result = explaincheck.verify(
-                    data,
-                    text=text,
-                    labels=labels,
-                    group=group,
-                    task=task,
-                    pool=pool,
-                    testbeds=testbeds,
-                    tests=tests,
-                    explainers=explainers,
-                    samples=samples,
-                    instances=instances,
-                    seed=seed,
-                    workers=workers,
-                    baseline=baseline,
-                    settings=parse_assignments(assignments or ()),
-                    workspace=workspace,
-                    progress=progress,
-                )
+                result = explaincheck.verify(data, progress=progress, **arguments)
         except RunError as error:
             if error.result:
                 print_result(out, error.result, json)

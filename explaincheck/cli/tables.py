@@ -1,7 +1,7 @@
 """Results, printed for people."""
 
 from collections.abc import Mapping
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from explaincheck.cli.output import print_lines, print_table
 from explaincheck.reports.gate import failures
@@ -11,6 +11,10 @@ from explaincheck.verification.gate import Verdict
 from explaincheck.verification.metrics import RANKING, TITLES, UNFLAGGED
 from explaincheck.verification.result import TestResult, Verification
 from explaincheck.verification.scoring import Score
+
+if TYPE_CHECKING:
+    from explaincheck.bench.speed import Benchmark
+    from explaincheck.tasks.forecast import Forecast, Step
 
 
 def print_verification(out: TextIO, result: Verification) -> None:
@@ -123,3 +127,46 @@ def print_inspection(out: TextIO, found: Inspection) -> None:
         ([row.id, *row.labels.values(), row.text[:200]] for row in found.examples),
     )
     print_lines(out, "", f"Digest: {found.digest}")
+
+
+def print_forecast(out: TextIO, forecast: "Forecast") -> None:
+    def work(step: "Step") -> str:
+        to_do = f"{step.pending:,} instances" if step.stage == "explain" else "to run"
+        return to_do if step.pending else "reused"
+
+    rows = [
+        [
+            s.test,
+            s.stage,
+            s.explainer or "",
+            work(s),
+            "unknown" if s.cpu_seconds is None else f"{s.cpu_seconds:,.0f}",
+        ]
+        for s in forecast.steps
+    ]
+    print_table(out, ["Test", "Stage", "Explainer", "Work", "CPU seconds"], rows)
+    unknown = any(step.cpu_seconds is None for step in forecast.steps)
+    print_lines(
+        out,
+        f"\nEstimated time: about {forecast.estimated_seconds / 60:.1f} minutes with "
+        f"{forecast.workers} workers{', and the plug-ins on top' if unknown else ''}.",
+    )
+
+
+def print_benchmark(out: TextIO, found: "Benchmark") -> None:
+    print_lines(
+        out,
+        f"{found.tokens} tokens, size {found.size}, {found.samples:,} samples, on one core of "
+        f"{found.machine['processor']} with {found.instructions}.",
+    )
+    rows = [
+        [
+            one.explainer,
+            f"{one.cpu_seconds:.2f}",
+            f"{one.stock_cpu_seconds:.1f}",
+            f"{one.speedup:.1f}",
+            f"{one.rows_differing} of {one.rows:,} ({one.rows_at_threshold} at the threshold)",
+        ]
+        for one in found.results
+    ]
+    print_table(out, ["Explainer", "CPU seconds", "Stock", "Times as fast", "Rows differing"], rows)

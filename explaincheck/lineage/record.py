@@ -1,11 +1,7 @@
 """runs/<id>/run.json: all that a run used and made. It is written once and never edited."""
 
-import os
-import platform
 import secrets
 from datetime import UTC, datetime
-from importlib import metadata
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
@@ -58,23 +54,6 @@ class Published(storage.Versioned):
 def new_run_id(started: datetime) -> str:
     """Sorts by time. The random end keeps workspaces apart on a shared server."""
     return f"{started.astimezone(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-
-
-def installed_packages() -> dict[str, str]:
-    found = {d.metadata["Name"]: d.version for d in metadata.distributions()}
-    return {name: found[name] for name in sorted(filter(None, found), key=str.lower)}
-
-
-def this_machine() -> dict[str, str]:
-    cpu = Path("/proc/cpuinfo")
-    lines = cpu.read_text().splitlines() if cpu.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return {
-        "python": platform.python_version(),
-        "system": f"{platform.system()} {platform.machine()}",
-        "processor": names[0] if names else platform.processor(),
-        "cores": str(os.cpu_count()),
-    }
 
 
 def run_ids(workspace: Workspace) -> list[str]:

@@ -4,7 +4,8 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -121,48 +122,40 @@ class Cache:
         return {*outs.values(), *self.files(outs).values()}
 
     def push(self, outs: dict[str, str]) -> None:
+        from dvc_data.hashfile.hash_info import HashInfo
+
         objects = self.objects(outs)
         for md5 in objects:
             if not self.is_intact(md5):
                 raise RunError(f"{self.path(md5)} is missing or damaged, so it was not pushed.")
-        self._transfer("push", objects)
+        hashes = [HashInfo("md5", md5) for md5 in sorted(objects)]
+        with _repository(self._workspace, f"push to {self.remote}", self.remote) as repository:
+            if failed := repository.cloud.push(hashes).failed:
+                raise OSError(f"{len(failed)} files were refused")
 
     def pull(self, outs: dict[str, str]) -> None:
         """Fetch what the cache lacks or holds damaged: the listings, and then their files."""
-        for level in (lambda: outs.values(), lambda: self.files(outs).values()):
-            needed = {md5 for md5 in level() if not self.is_intact(md5)}
-            if needed and not self.remote:
-                raise InputError(
-                    "The DVC cache lacks files of this run, and no remote is known. "
-                    "Name one with --remote."
-                )
-            for md5 in needed:
-                self.path(md5).unlink(missing_ok=True)
-            if needed:
-                self._transfer("pull", needed)
-            for md5 in needed:
-                if not self.is_intact(md5):
-                    raise RunError(f"{self.remote}/{object_name(md5)} is missing or damaged.")
+        self._fetch(outs.values())
+        self._fetch(self.files(outs).values())
 
-    def _transfer(self, direction: str, objects: Iterable[str]) -> None:
-        from dvc_data.hashfile.hash_info import HashInfo
-
-        doing = f"{direction} {'to' if direction == 'push' else 'from'} {self.remote}"
-        hashes = [HashInfo("md5", md5) for md5 in sorted(objects)]
-        with _repository(self._workspace, doing, self.remote) as repository:
-            if direction == "push":
-                if failed := repository.cloud.push(hashes).failed:
-                    raise OSError(f"{len(failed)} files were refused")
-                return
-            # File by file: DVC's own pull will not fetch a listing without all that it lists.
+    def _fetch(self, objects: Iterable[str]) -> None:
+        """File by file, because DVC's own pull trusts whatever the cache already has."""
+        needed = sorted({md5 for md5 in objects if not self.is_intact(md5)})
+        if not needed:
+            return
+        if not self.remote:
+            raise InputError(
+                "The DVC cache lacks files of this run, and no remote is known. "
+                "Name one with --remote."
+            )
+        with _repository(self._workspace, f"pull from {self.remote}", self.remote) as repository:
             remote = repository.cloud.get_remote()
-            for one in hashes:
-                try:
-                    with self._open(remote, one.value) as file:
-                        blocks = iter(lambda file=file: file.read(1 << 22), b"")  # type: ignore[misc]
-                        storage.write_bytes(self.path(one.value), blocks)
-                except FileNotFoundError:
-                    continue
+            for md5 in needed:
+                with suppress(FileNotFoundError), self._open(remote, md5) as file:
+                    storage.write_bytes(self.path(md5), iter(partial(file.read, 1 << 22), b""))
+                if not self.is_intact(md5):
+                    self.path(md5).unlink(missing_ok=True)
+                    raise RunError(f"{self.remote}/{object_name(md5)} is missing or damaged.")
 
     @staticmethod
     def _open(remote: Any, md5: str) -> Any:

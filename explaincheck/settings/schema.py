@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from explaincheck.game import Removal
+from explaincheck.models.device import Device
 from explaincheck.models.recipe import PROFILES, Kind, Profile, Recipe
 from explaincheck.verification.metrics import TITLES
 
@@ -64,6 +65,13 @@ class Testbeds(Section):
 
 class Tests(Section):
     instances: int = Field(default=200, ge=1, description="The most texts in each test.")
+    precision: float | None = Field(
+        default=None,
+        gt=0,
+        le=50,
+        description="Instead, draw texts until percentages are known to this many points.",
+    )
+    max_instances: int | None = Field(default=None, ge=1, description="The most, with a precision.")
     threshold: float = Field(
         default=0.1,
         gt=0,
@@ -106,7 +114,9 @@ class Run(Section):
     cpus_per_task: int = Field(
         default=1, ge=1, description="Also the threads that an explainer may use."
     )
-    gpus_per_task: float = Field(default=0, ge=0, description="Reserved for each explainer's task.")
+    gpus_per_task: float = Field(
+        default=0, ge=0, description="For every task. With device cuda, 0 means 1."
+    )
     retries: int = Field(
         default=2, ge=0, description="Further attempts at an instance that failed."
     )
@@ -150,6 +160,7 @@ class Lineage(Section):
 
 class Settings(Section):
     seed: int = Field(default=0, description="Decides the split, the training and every sample.")
+    device: Device = Field(default="cpu", description="Where testbeds train and run: cpu or cuda.")
     data: Data = Data()
     testbed: Testbeds = Testbeds()
     test: Tests = Tests()

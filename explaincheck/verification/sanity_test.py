@@ -72,6 +72,8 @@ class Manifest(storage.Versioned):
     threshold: float
     seed: int
     instances: int
+    # How many sizes the test could have stopped at. Intervals are widened to allow for them all.
+    looks: int = 1
     failing_cancellation: int
     with_shapley: int
     funnel: Funnel

@@ -68,6 +68,7 @@ def score(test: str | Path, attributions: str | Path) -> Score:
 def measure(test: SanityTest, attributions: Path) -> Measurements:
     rows = AttributionFile(attributions)
     proven = test.manifest.proven if test.manifest else None
+    looks = test.manifest.looks if test.manifest else 1
     columns = {metric: array("d") for metric in TITLES}
     ids: dict[str, None] = {}
     reasons, notes = Counter[str](), Counter[str]()
@@ -105,19 +106,21 @@ def measure(test: SanityTest, attributions: Path) -> Measurements:
         notes=dict(notes.most_common()),
         proven=proven,
         model_calls=calls,
-        pct_failing_cancellation=intervals.percentage(np.array(cancels)) if cancels else None,
+        pct_failing_cancellation=intervals.percentage(np.array(cancels), looks)
+        if cancels
+        else None,
         chance=dict(zip(RANKING, (chance / scored).tolist(), strict=True)) if scored else {},
-        **{metric: summarise(metric, values) for metric, values in arrays.items()},
+        **{metric: summarise(metric, values, looks) for metric, values in arrays.items()},
     )
     return Measurements(summary, list(ids), arrays)
 
 
-def summarise(metric: str, values: Floats) -> Estimate | None:
+def summarise(metric: str, values: Floats, looks: int = 1) -> Estimate | None:
     values = values[~np.isnan(values)]
     if not len(values):
         return None
     if metric.startswith(("pct_first", "pct_misrank")):
-        return intervals.percentage(values)
+        return intervals.percentage(values, looks)
     if metric.startswith("avg_"):
-        return intervals.count(values)
-    return intervals.mean(values, 0.0, 100.0 if metric.startswith("pct_") else np.inf)
+        return intervals.count(values, looks)
+    return intervals.mean(values, 0.0, 100.0 if metric.startswith("pct_") else np.inf, looks)
