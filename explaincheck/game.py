@@ -51,15 +51,21 @@ class Game:
     ) -> None:
         if removal not in ("delete", "occlude"):
             raise InputError(f"Unknown removal {removal!r}. Use 'delete' or 'occlude'.")
+        if isinstance(tokens, str):
+            raise InputError("A game takes a list of tokens, not a text.")
+        batch_size = model.batch_size if batch_size is None else batch_size
+        if batch_size < 1:
+            raise InputError(f"A batch size must be at least 1, not {batch_size}.")
         self.tokens = tuple(tokens)
+        self.instance = instance
         self.n_features = len(self.tokens)
         self.removal = removal
         self.queries = 0
         self.model_calls = 0
         self._respond = model.responder(self.tokens, removal)
-        self._subject = f"Model {model.name}" + (f", on instance {instance}," if instance else "")
+        self._model_name = model.name
         rows_that_fit = max(1, MAX_BATCH_CELLS // max(1, self.n_features))
-        self._batch_size = min(batch_size or model.batch_size, rows_that_fit)
+        self._batch_size = min(batch_size, rows_that_fit)
 
         whole = np.ones((1, self.n_features), dtype=bool)
         outputs, again = self._outputs(whole)[0], self._outputs(whole)[0]
@@ -89,6 +95,11 @@ class Game:
             values[batch] = outputs[:, self.target]
         return values[inverse]
 
+    @property
+    def _subject(self) -> str:
+        place = f", on instance {self.instance}," if self.instance else ""
+        return f"Model {self._model_name}{place}"
+
     def _checked(self, masks: ArrayLike) -> Masks:
         expected = f"Masks must have shape (rows, {self.n_features})"
         try:
@@ -106,11 +117,17 @@ class Game:
         return rows.astype(bool)
 
     def _outputs(self, masks: Masks) -> Floats:
-        answer = self._respond(masks)
+        try:
+            answer = self._respond(masks)
+        except ModelError as error:
+            if not self.instance:
+                raise
+            raise ModelError(f"On instance {self.instance}: {error}") from error
         expected = f"({len(masks)},) or ({len(masks)}, classes)"
         try:
-            outputs = np.asarray(answer, dtype=np.float64)
-        except (TypeError, ValueError):
+            # A copy, because a model may write its next answer into the same array.
+            outputs = np.asarray(answer, dtype=np.float64).copy()
+        except (TypeError, ValueError, RuntimeError):
             raise ModelError(f"{self._subject} must return numbers of shape {expected}.") from None
         if outputs.ndim not in (1, 2) or len(outputs) != len(masks) or not outputs.size:
             raise ModelError(f"{self._subject} returned shape {outputs.shape}, not {expected}.")

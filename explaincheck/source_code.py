@@ -2,15 +2,17 @@
 
 import ast
 import atexit
+import builtins
 import importlib.util
 import os
 import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from importlib import metadata
+from importlib import abc, metadata
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +24,9 @@ from explaincheck.errors import InputError
 
 PACKAGE = Path(__file__).parent
 _loading = threading.RLock()
+# A user's module of such a name would take its place for every explainer in the process.
+_TAKEN_NAMES = {"lime", "numba", "numpy", "scipy", "shap", "sklearn", "torch"}
+_TAKEN_NAMES |= sys.stdlib_module_names
 
 
 def is_file_reference(name: str) -> bool:
@@ -123,7 +128,15 @@ class Bundle(storage.Record):
                 source = files[name.as_posix()] = _read_source(file)
                 for imported in _imported_names(source, name.parent.parts):
                     if imported[0] != PACKAGE.name:
-                        waiting += _files_of(imported, root)
+                        found = list(_files_of(imported, root))
+                        if found and imported[0] in _TAKEN_NAMES:
+                            raise InputError(
+                                f"{found[0]} hides the library {imported[0]}, which {name} "
+                                "imports. Rename it."
+                            )
+                        waiting += found
+            except InputError:
+                raise
             except (SyntaxError, ValueError) as error:
                 raise InputError(f"{file} is not valid Python: {error}.") from None
             except OSError as error:
@@ -166,22 +179,19 @@ class Bundle(storage.Record):
             for name, source in self.files.items():
                 storage.write_bytes(folder / name, source.encode())
         module.__file__ = str(folder / main)
-        # Another plug-in, or an older form of this one, may have had modules of the same names.
-        tops = {Path(name).parts[0].removesuffix(".py") for name in self.files if name != main}
-        for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
-            del sys.modules[name]
+        siblings = _Siblings({n: text for n, text in self.files.items() if n != main}, folder)
         sys.path.insert(0, str(folder))
         sys.modules[module.__name__] = module
         importlib.invalidate_caches()
         try:
-            exec(compile(self.files[main], module.__file__, "exec"), vars(module))
+            siblings.run(self.files[main], module)
         except (Exception, SystemExit) as error:
             del sys.modules[module.__name__]
             raise InputError(f"{module.__file__} fails when imported: {error!r}") from None
         finally:
-            # Still there for imports inside functions, but no longer ahead of installed packages.
+            # Still there for imports by a computed name, but no longer ahead of installed packages.
             sys.path.remove(str(folder))
-            if tops:
+            if len(self.files) > 1:
                 sys.path.append(str(folder))
         return module
 
@@ -190,6 +200,62 @@ class Bundle(storage.Record):
             return all(_read_source(folder / name) == text for name, text in self.files.items())
         except (OSError, SyntaxError, ValueError):
             return False
+
+
+class _Siblings(abc.MetaPathFinder, abc.Loader):
+    """Gives a plug-in its own modules, even when it imports them inside a function.
+
+    Another plug-in, or the baseline's form of this one, may have modules of the same names. They
+    run from the bundle's text, since cached bytecode can be older than the file.
+    """
+
+    def __init__(self, files: Mapping[str, str], folder: Path) -> None:
+        self._files, self._folder = files, folder
+        self._tops = {Path(name).parts[0].removesuffix(".py") for name in files}
+        self._modules: dict[str, ModuleType] = {}
+
+    def run(self, source: str, module: ModuleType) -> None:
+        if self._tops:
+            self._come_first()
+            vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
+        exec(compile(source, module.__file__ or "", "exec"), vars(module))
+
+    def _import(
+        self,
+        name: str,
+        globals: Any = None,
+        locals: Any = None,
+        fromlist: Sequence[str] = (),
+        level: int = 0,
+    ) -> ModuleType:
+        if level or name.partition(".")[0] in self._tops:
+            self._come_first()
+        return builtins.__import__(name, globals, locals, fromlist, level)
+
+    def _come_first(self) -> None:
+        with _loading:
+            if sys.meta_path[0] is not self:
+                sys.meta_path[:] = [self, *(other for other in sys.meta_path if other is not self)]
+                for name in [n for n in list(sys.modules) if n.partition(".")[0] in self._tops]:
+                    del sys.modules[name]
+                sys.modules.update(self._modules)
+
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        stem = fullname.replace(".", "/")
+        is_package = any(name.startswith(f"{stem}/") for name in self._files)
+        if not is_package and f"{stem}.py" not in self._files:
+            return None
+        return importlib.util.spec_from_file_location(
+            fullname,
+            self._folder / (f"{stem}/__init__.py" if is_package else f"{stem}.py"),
+            loader=self,
+            submodule_search_locations=[str(self._folder / stem)] if is_package else None,
+        )
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = Path(module.__file__ or "").relative_to(self._folder).as_posix()
+        self.run(self._files.get(name, ""), module)
+        self._modules[module.__name__] = module
 
 
 def _read_source(path: Path) -> str:

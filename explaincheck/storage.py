@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import uuid
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,7 +63,12 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 def replace_folder(filled: Path, path: Path) -> None:
     old = path.rename(_partial(path)) if path.exists() else None
-    filled.rename(path)
+    try:
+        filled.rename(path)
+    except OSError:
+        if old:
+            old.rename(path)
+        raise
     if old:
         shutil.rmtree(old)
 
@@ -108,7 +114,7 @@ def describe(error: ValidationError) -> str:
 
 def parse(content: bytes, kind: type[R], place: str) -> R:
     """One JSON document as `kind`. `place` says in messages where it came from."""
-    content = content.removeprefix(b"\xef\xbb\xbf")
+    content = content.removeprefix(BOM_UTF8)
     try:
         if issubclass(kind, Versioned):
             version = Versioned.model_validate_json(content).format_version
@@ -144,7 +150,7 @@ def read_placed_lines(path: Path, kind: type[R]) -> Iterator[tuple[int, int, R]]
     offset = 0
     with reading(path) as file:
         for number, line in enumerate(file, 1):
-            if line.strip():
+            if line.removeprefix(BOM_UTF8).strip():
                 yield number, offset, parse(line, kind, f"Line {number} of {path}")
             offset += len(line)
 

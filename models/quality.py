@@ -45,7 +45,8 @@ def refuse_collapsed(name: str, quality: Quality, gains: Floats) -> None:
     if quality.selected_share == 0:
         raise InputError(
             f"The {name} collapsed: it selects no token. Lower testbed.recipe.sparsity, or leave "
-            "it empty so that training steers towards testbed.recipe.selected_share."
+            "it empty so that training steers towards testbed.recipe.selected_share. Raise "
+            "testbed.recipe.selected_share if that is so already."
         )
     if quality.selected_share > MAX_SELECTED_SHARE:
         raise InputError(

@@ -37,6 +37,7 @@ def predict(
         # An adaptive explainer asks about one text many times over.
         if game is None or game.tokens != tuple(query.tokens):
             game = Game(model, query.tokens, removal, instance=str(query.id))
+        game.instance = str(query.id)
         try:
             values = [game.prediction] if query.masks is None else game(query.masks).tolist()
         except InputError as error:
@@ -46,13 +47,18 @@ def predict(
 
 def _read(given: Mapping[str, Any] | str | bytes, place: str) -> Query:
     if isinstance(given, str | bytes):
-        return storage.parse(given.encode() if isinstance(given, str) else given, Query, place)
+        line = given.encode(errors="surrogatepass") if isinstance(given, str) else given
+        return storage.parse(line, Query, place)
     try:
-        return Query.model_validate(
-            {
-                key: value.tolist() if hasattr(value, "tolist") else value
-                for key, value in given.items()
-            }
-        )
+        return Query.model_validate(_plain(given))
     except ValidationError as error:
         raise InputError(f"{place} cannot be used. {storage.describe(error)}.") from None
+
+
+def _plain(value: Any) -> Any:
+    """Arrays as lists, at any depth."""
+    if isinstance(value, Mapping):
+        return {key: _plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(part) for part in value]
+    return value.tolist() if hasattr(value, "tolist") else value

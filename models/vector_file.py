@@ -1,5 +1,6 @@
 """Reads word vectors from a GloVe or word2vec text file, gzipped or not."""
 
+import re
 import zlib
 from collections.abc import Collection
 
@@ -11,6 +12,7 @@ from explaincheck.game import Floats
 from explaincheck.text.tokens import normal_form
 
 MIN_COVERAGE = 0.05
+_NUMBER = re.compile(r"-?\d+\.\d+(e[-+]?\d+)?")
 
 
 def read_vectors(path: str, words: Collection[str]) -> dict[str, Floats]:
@@ -35,7 +37,8 @@ def _known_vectors(path: str, wanted: set[str]) -> dict[str, Floats]:
                 if is_header or fields == [""]:
                     continue
                 size = size or len(fields) - 1
-                if not 0 < size < len(fields):
+                too_many = len(fields) > size + 1 and all(map(_NUMBER.fullmatch, fields[1:-size]))
+                if too_many or not 0 < size < len(fields):
                     raise ValueError(f"it has {len(fields) - 1} numbers, not {size or 'several'}")
                 # A few of GloVe's words hold spaces, so the numbers are counted from the right.
                 word = " ".join(fields[:-size])
@@ -46,8 +49,8 @@ def _known_vectors(path: str, wanted: set[str]) -> dict[str, Floats]:
                         raise ValueError("it holds NaN or infinity")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save binary word2vec as text.") from None
-    except ValueError as error:
-        raise InputError(f"Line {number} of {path} is not a word vector: {error}.") from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (ValueError, OSError, EOFError, ImportError, zlib.error) as error:
+        if number and isinstance(error, ValueError):
+            raise InputError(f"Line {number} of {path} is not a word vector: {error}.") from None
         raise InputError(f"Cannot read the word vectors {path}: {error}.") from None
     return found

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -15,16 +15,28 @@ from explaincheck.game import Floats, Game
 
 def run_explainer(explainer: Explainer, game: Game, budget: int, seed: int) -> Explanation:
     """An explanation whose scores are a float array, or whose subset is a sorted list."""
-    with seeded_globals(seed):
-        answer = explainer.explain(game, budget, np.random.default_rng(seed))
+    answer = _seeded_answer(explainer, game, budget, seed)
     if not isinstance(answer, Explanation):
         return Explanation(scores=_checked_scores(answer, game.n_features))
-    notes = tuple(map(str, answer.notes))
+    notes = (answer.notes,) if isinstance(answer.notes, str) else tuple(map(str, answer.notes))
     if (answer.scores is None) == (answer.subset is None):
         raise ExplainerError("An Explanation needs scores or a subset, and not both.")
     if answer.subset is None:
         return Explanation(scores=_checked_scores(answer.scores, game.n_features), notes=notes)
     return Explanation(subset=_checked_subset(answer.subset, game.n_features), notes=notes)
+
+
+def _seeded_answer(explainer: Explainer, game: Game, budget: int, seed: int) -> Any:
+    had_torch, counts = "torch" in sys.modules, (game.queries, game.model_calls)
+    with seeded_globals(seed):
+        answer = explainer.explain(game, budget, np.random.default_rng(seed))
+    if not had_torch and (torch := sys.modules.get("torch")):
+        unused = torch.Generator().manual_seed(torch.initial_seed()).get_state()
+        if not torch.equal(torch.get_rng_state(), unused):
+            # It imported torch only now, and drew from a generator that could not be seeded yet.
+            game.queries, game.model_calls = counts
+            return _seeded_answer(explainer, game, budget, seed)
+    return answer
 
 
 @contextmanager
@@ -57,9 +69,20 @@ def _checked_scores(answer: Any, features: int) -> Floats:
     return scores.astype(np.float64)
 
 
+def is_mask(subset: Sequence[int], features: int) -> bool:
+    """Read as positions, a mask would be scored as a choice of the first two tokens."""
+    return len(subset) == features > 2 and set(subset) <= {0, 1}
+
+
 def _checked_subset(answer: Any, features: int) -> list[int]:
-    positions = np.asarray(list(answer))
+    expected = f"A subset must list positions from 0 to {features - 1}"
+    try:
+        positions = np.asarray(list(answer))
+    except (TypeError, ValueError):
+        raise ExplainerError(f"{expected}.") from None
     whole = positions.ndim == 1 and positions.dtype.kind in "iu"
     if positions.size and not (whole and positions.min() >= 0 and positions.max() < features):
-        raise ExplainerError(f"A subset must list positions from 0 to {features - 1}.")
+        raise ExplainerError(f"{expected}.")
+    if is_mask(positions.tolist(), features):
+        raise ExplainerError(f"{expected}, not a 0 or 1 for each token.")
     return sorted(set(positions.tolist()))

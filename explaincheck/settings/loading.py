@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
@@ -58,8 +59,7 @@ def load_settings(params: Path, flags: Flags) -> Settings:
             tree = parse_yaml(file.read(), str(params))
     if not isinstance(tree, dict | None):
         raise InputError(f"{params} must hold keys and values, such as `seed: 1`.")
-    # A heading with nothing under it changes nothing.
-    tree = {key: value for key, value in (tree or {}).items() if value is not None}
+    tree = _without_empty_headings(tree or {}, Settings().model_dump())
     for key, value in flags.values.items():
         _assign(tree, key, copy.deepcopy(value))
     tree = _validated(tree).model_dump()
@@ -71,6 +71,18 @@ def load_settings(params: Path, flags: Flags) -> Settings:
         elif value is not None:
             tree[section][name] = _located(key, value, base)
     return Settings(**tree)
+
+
+def _without_empty_headings(tree: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """A heading with nothing under it changes nothing."""
+    kept = dict(tree)
+    for key, value in tree.items():
+        if isinstance(defaults.get(key), dict):
+            if value is None:
+                del kept[key]
+            elif isinstance(value, dict):
+                kept[key] = _without_empty_headings(value, defaults[key])
+    return kept
 
 
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
@@ -87,7 +99,7 @@ def _located(key: str, path: str, base: Path) -> str:
         raise InputError(f"{key} holds a password. Give credentials through the environment.")
     if (path == DEMO and key.startswith("data.")) or re.match(r"\w{2,}:/", path) or not path:
         return path
-    return str((base / Path(path).expanduser()).absolute())
+    return str((base / os.path.expanduser(path)).absolute())
 
 
 def _validated(tree: Mapping[Any, Any]) -> Settings:
@@ -101,6 +113,8 @@ def _validated(tree: Mapping[Any, Any]) -> Settings:
         key = ".".join(map(str, (*prefix, *fault["loc"])))
         if fault["type"] == "extra_forbidden":
             raise InputError(f"Unknown setting {key}. {_suggestion(key)}") from None
+        if fault["type"] == "missing":
+            raise InputError(f"Setting {key} is missing.") from None
         reason = fault["msg"].removeprefix("Value error, ")
         raise InputError(f"Setting {key} cannot be {fault['input']!r}. {reason}.") from None
     return settings

@@ -1,7 +1,10 @@
 """Reads YAML within stated limits, and writes the defaults with their comments."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -15,15 +18,19 @@ MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1 << 20, 32, 100_000
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        names = [key.value for key, _ in node.value if isinstance(key.value, str)]
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise yaml.YAMLError(f"{twice!r} is given twice")
+        names = Counter(key.value for key, _ in node.value if isinstance(key.value, str))
+        for name, count in names.items():
+            if count > 1:
+                raise yaml.YAMLError(f"{name!r} is given twice")
         return super().construct_mapping(node, deep)
 
 
 # A label column may well be called 2024-01-01.
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+# PyYAML reads 1e-3 as text, and a plug-in would receive it so.
+_Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d\d?$"), "-+0123456789"
+)
 
 
 def parse_yaml(text: bytes | str, place: str) -> Any:
@@ -31,31 +38,48 @@ def parse_yaml(text: bytes | str, place: str) -> Any:
         raise InputError(f"{place} is over the limit of {MAX_BYTES:,} bytes.")
     try:
         _check_size(text, place)
-        value = yaml.load(text, _Loader)
-        json.dumps(value)
-    except (yaml.YAMLError, TypeError) as error:
+        # Through JSON, so that aliases become copies and changing one leaves the others.
+        return json.loads(json.dumps(yaml.load(text, _Loader)))
+    except InputError:
+        raise
+    except (yaml.YAMLError, TypeError, ValueError, LookupError) as error:
         raise InputError(f"{place} is not valid YAML: {' '.join(str(error).split())}") from None
-    return value
+
+
+@dataclass
+class _Size:
+    values: int = 0
+    characters: int = 0
+    depth: int = 0
 
 
 def _check_size(text: bytes | str, place: str) -> None:
     """Counts an alias as all that it stands for, before anything is built."""
-    count = 0
-    opened: list[tuple[str | None, int]] = []
-    sizes: dict[str | None, int] = {}
+    total = _Size()
+    opened: list[tuple[str | None, _Size]] = [(None, total)]
+    anchored: dict[str | None, _Size] = {}
     for event in yaml.parse(text, yaml.SafeLoader):
+        added = _Size()
         if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, count))
+            opened.append((event.anchor, _Size()))
+            added = _Size(values=1)
+            # An alias inside its own anchor has no end.
+            anchored[event.anchor] = _Size(depth=MAX_DEPTH + 1)
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = opened.pop()
-            sizes[anchor] = count - start
+            anchor, size = opened.pop()
+            anchored[anchor] = size
+        elif isinstance(event, yaml.ScalarEvent):
+            added = anchored[event.anchor] = _Size(values=1, characters=len(event.value))
         elif isinstance(event, yaml.AliasEvent):
-            inside_itself = any(anchor == event.anchor for anchor, _ in opened)
-            count += MAX_VALUES if inside_itself else sizes.get(event.anchor, 1)
-        count += 1
-        if len(opened) > MAX_DEPTH or count > MAX_VALUES:
+            added = anchored.get(event.anchor, added)
+        for level, (_, size) in enumerate(opened):
+            size.values += added.values
+            size.characters += added.characters
+            size.depth = max(size.depth, len(opened) - max(level, 1) + added.depth)
+        if total.depth > MAX_DEPTH or total.values > MAX_VALUES or total.characters > MAX_BYTES:
             raise InputError(
-                f"{place} is over the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values."
+                f"{place} is over the limit of {MAX_DEPTH} levels, {MAX_VALUES:,} values or "
+                f"{MAX_BYTES:,} characters, counting what its aliases stand for."
             )
 
 

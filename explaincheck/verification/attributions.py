@@ -8,6 +8,7 @@ from pydantic import ConfigDict, StrictInt, model_validator
 
 from explaincheck import storage
 from explaincheck.errors import InputError
+from explaincheck.explainers.contract import is_mask
 from explaincheck.game import Floats
 
 
@@ -40,6 +41,11 @@ class Attribution(storage.Record):
             return np.array(self.scores)
         if not all(0 <= position < tokens for position in self.subset or ()):
             raise InputError(f"The subset of instance {self.id} leaves 0 to {tokens - 1}.")
+        if is_mask(self.subset or (), tokens):
+            raise InputError(
+                f"The subset of instance {self.id} has a 0 or 1 for each token. List the "
+                "positions of the chosen tokens instead."
+            )
         return np.isin(np.arange(tokens), self.subset or []).astype(np.float64)
 
 

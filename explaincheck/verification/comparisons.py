@@ -36,7 +36,7 @@ def compare_all(
     for metric in COMPARED:
         names = [n for n in measured if metric != "shapley_distance" or n in aiming_at_shapley]
         for first, second in combinations(names, 2):
-            differences = measured[first].columns[metric] - measured[second].columns[metric]
+            differences = paired.changes(*(measured[n].columns[metric] for n in (second, first)))
             differences = differences[~np.isnan(differences)]
             if len(differences):
                 estimate, chance = intervals.mean(differences), paired.two_sided(differences)

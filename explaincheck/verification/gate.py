@@ -12,7 +12,7 @@ from explaincheck.verification.intervals import Estimate
 from explaincheck.verification.metrics import RANKING
 from explaincheck.verification.scoring import Measurements
 
-GATED = (*RANKING, "pct_unused_weight", "avg_missed", "avg_held")
+GATED = (*RANKING, "pct_unused_weight", "avg_missed", "avg_held", "shapley_distance")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Pairing:
     before: Measurements | None
     after: Measurements | None
     aims_at_shapley: bool = False
+
+    def answers_for(self, metric: str) -> bool:
+        """Distance from Shapley values is a fault only in an explainer that aims at them."""
+        return self.aims_at_shapley or metric != "shapley_distance"
 
 
 class Check(Record):
@@ -82,6 +86,8 @@ def _completeness(pairing: Pairing) -> Iterator[Check]:
             missing &= ~np.isnan(before.columns[RANKING[0]])
         lost = [after.ids[index] for index in np.flatnonzero(missing)]
         message = f"has no result for {len(lost)} of {len(after.ids)} instances"
+        if before is not None and not lost:
+            yield from _vanished(pairing, before, after)
     yield Check(
         kind="complete",
         test=pairing.test,
@@ -93,19 +99,29 @@ def _completeness(pairing: Pairing) -> Iterator[Check]:
     )
 
 
+def _vanished(pairing: Pairing, before: Measurements, after: Measurements) -> Iterator[Check]:
+    for metric in filter(pairing.answers_for, GATED):
+        if np.isnan(after.columns[metric]).all() and not np.isnan(before.columns[metric]).all():
+            yield Check(
+                kind="complete",
+                test=pairing.test,
+                explainer=pairing.explainer,
+                metric=metric,
+                passed=False,
+                message=f"has no value for {metric}, which the baseline has",
+            )
+
+
 def _changes(pairing: Pairing, tolerances: Mapping[str, float]) -> Iterator[Check]:
     """Checks whose `p_adjusted` is not yet adjusted, and whose `passed` is not yet decided."""
     if pairing.before is None or pairing.after is None:
         return
-    distance = ["shapley_distance"] if pairing.aims_at_shapley else []
-    for metric in dict.fromkeys([*GATED, *distance, *tolerances]):
+    for metric in filter(pairing.answers_for, dict.fromkeys([*GATED, *tolerances])):
         before, after = pairing.before.columns[metric], pairing.after.columns[metric]
         both = np.flatnonzero(~np.isnan(before + after))
         if not len(both):
             continue
-        rises = (after - before)[both]
-        # Machines round differently, and that is no change.
-        rises[np.isclose(after[both], before[both], rtol=1e-6, atol=1e-9)] = 0
+        rises = paired.changes(before[both], after[both])
         old, new = float(before[both].mean()), float(after[both].mean())
         order = np.argsort(-rises, kind="stable")[: (rises > 0).sum()]
         yield Check(
@@ -126,17 +142,21 @@ def _changes(pairing: Pairing, tolerances: Mapping[str, float]) -> Iterator[Chec
 def _under_ceiling(pairings: Sequence[Pairing], metric: str, ceiling: float) -> list[Check]:
     checks = []
     for pairing in pairings:
-        estimate = getattr(pairing.after.score, metric) if pairing.after else None
-        if estimate is not None:
+        if pairing.after is None or not pairing.answers_for(metric):
+            continue
+        estimate = getattr(pairing.after.score, metric)
+        # Scores that are all zero have no weight to share out, and must not slip under for that.
+        if estimate or (metric == "pct_unused_weight" and pairing.after.score.proven):
+            value = f"{estimate.value:.3g}" if estimate else "undefined"
             checks.append(
                 Check(
                     kind="ceiling",
                     test=pairing.test,
                     explainer=pairing.explainer,
                     metric=metric,
-                    passed=estimate.value <= ceiling,
-                    message=f"is {estimate.value:.3g}, and the ceiling is {ceiling:g}",
-                    after=estimate.value,
+                    passed=estimate is not None and estimate.value <= ceiling,
+                    message=f"is {value}, and the ceiling is {ceiling:g}",
+                    after=estimate.value if estimate else None,
                 )
             )
     message = "has a ceiling, but was measured for no explainer"

@@ -11,6 +11,11 @@ EXACT_LIMIT = 1000
 LEVELS = 100
 
 
+def changes(before: Floats, after: Floats) -> Floats:
+    """`after` minus `before`. Machines round differently, and that is no change."""
+    return np.where(np.isclose(after, before, rtol=1e-6, atol=1e-9), 0.0, after - before)
+
+
 def chance_of_excess(differences: Floats) -> float:
     """One-sided sign-flip test: the chance of so large a sum if each sign were a coin's toss.
 
@@ -22,7 +27,8 @@ def chance_of_excess(differences: Floats) -> float:
         return 1.0
     sizes = np.abs(differences)
     if len(sizes) > EXACT_LIMIT:
-        return float(special.ndtr(-differences.sum() / np.hypot.reduce(sizes)))
+        # Sums move in steps, and half a step keeps the normal curve from claiming too much.
+        return float(special.ndtr((sizes.min() - differences.sum()) / np.hypot.reduce(sizes)))
     if sizes.max() > LEVELS or (sizes != sizes.round()).any():
         sizes = np.maximum(1, (sizes / sizes.max() * LEVELS).round())
     levels = sizes.astype(np.int64)
@@ -37,7 +43,8 @@ def chance_of_excess(differences: Floats) -> float:
 
 
 def two_sided(differences: Floats) -> float:
-    return min(1.0, 2 * chance_of_excess(differences), 2 * chance_of_excess(-differences))
+    """Only the side of the mean counts: after rounding, many tiny sizes could favour the other."""
+    return min(1.0, 2 * chance_of_excess(differences * np.sign(differences.sum())))
 
 
 def holm(chances: Sequence[float]) -> list[float]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict, StrictInt, model_validator
 
 from explaincheck import storage
 from explaincheck.errors import InputError
+from explaincheck.explainers.contract import is_mask
 from explaincheck.game import Removal
-from explaincheck.models.testbed import Testbed
+from explaincheck.models.testbed import CARD, WEIGHTS, WORDS, Testbed
 
 INSTANCES, MANIFEST, TESTBED = "test.jsonl", "manifest.json", "testbed"
 
@@ -22,11 +23,11 @@ class Instance(storage.Record):
 
     id: str
     tokens: list[str]
-    selected: list[int]
-    relevant: list[int]
+    selected: list[StrictInt]
+    relevant: list[StrictInt]
     prediction: float | None = None
     # Unselected tokens whose removal alone moves the prediction by the threshold (section 4.6).
-    flagged: list[int] | None = None
+    flagged: list[StrictInt] | None = None
     # Exact Shapley values, where the testbed is sealed and the selection is small enough.
     shapley: list[float] | None = None
 
@@ -35,6 +36,8 @@ class Instance(storage.Record):
         n = len(self.tokens)
         if not all(0 <= position < n for position in (*self.selected, *(self.flagged or ()))):
             raise ValueError(f"instance {self.id} has a position outside 0 to {n - 1}")
+        if is_mask(self.selected, n) or is_mask(self.relevant, n):
+            raise ValueError(f"instance {self.id} must list positions, not a 0 or 1 for each token")
         if not self.relevant or not set(self.relevant) <= set(self.selected):
             raise ValueError(f"instance {self.id} needs relevant tokens, all of them selected")
         if self.shapley is not None and len(self.shapley) != n:
@@ -110,6 +113,13 @@ class SanityTest:
             raise InputError(
                 f"{self.path.parent} is not a test's folder: it needs {INSTANCES}, {MANIFEST} "
                 f"and {TESTBED}/."
+            )
+        needed = {INSTANCES, *(f"{TESTBED}/{name}" for name in (CARD, WEIGHTS, WORDS))}
+        names = self.manifest.files.keys()
+        if needed - names or any(Path(n).is_absolute() or ".." in Path(n).parts for n in names):
+            raise InputError(
+                f"{self.path.with_name(MANIFEST)} must list the files of its own folder: "
+                f"{', '.join(sorted(needed))}."
             )
         for name, digest in self.manifest.files.items():
             if storage.file_digest(self.path.parent / name) != digest:

@@ -1,0 +1,136 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from synthetic import FILLER, NEGATIVE, POSITIVE, WORDS, reviews
+
+from explaincheck import storage
+from explaincheck.errors import InputError
+from explaincheck.game import Game
+from explaincheck.models.lesson import Lesson
+from explaincheck.models.recipe import PROFILES, Recipe
+from explaincheck.models.testbed import Testbed
+from explaincheck.models.training.trainer import train_testbed
+from explaincheck.verification.pruning import examine
+
+KINDS = pytest.mark.parametrize("kind", ["rcnn", "sealed"])
+QUICK = {"size": 16, "batch_size": 32, "min_epoch_steps": 30, "learning_rate": 0.01}
+ROWS = [(text.split(), float(label == "positive")) for text, label in reviews(500)]
+
+
+def lesson(rows=ROWS, classes=("negative", "positive")):
+    return Lesson("sentiment", classes, rows[:400], rows[400:])
+
+
+def train(kind, what=None, *, seed=0, removal="delete", **changes):
+    recipe = Recipe(**QUICK | changes)
+    return train_testbed(kind, what or lesson(), recipe, seed=seed, removal=removal)
+
+
+trained = cache(train)
+
+
+def saved(testbed, folder):
+    testbed.save(folder)
+    return storage.file_digests(folder)
+
+
+@KINDS
+@pytest.mark.parametrize("removal", ["delete", "occlude"])
+def test_a_testbed_beats_a_constant_and_yields_a_test(kind, removal):
+    testbed = trained(kind, removal=removal)
+    quality, held_out = testbed.card.quality, lesson().held_out
+    assert quality.constant_score < 0.6 < 0.85 < min(quality.score, quality.full_text_score)
+    assert 0.03 < quality.selected_share < 0.3
+    assert testbed.card.removal == removal
+    found = [examine(testbed.bind(tokens, removal), len(tokens), 0.1) for tokens, _ in held_out]
+    assert sum(one.outcome == "kept" for one in found) >= 25
+    # The card describes the model that explainers will meet.
+    right = [one.target == target for one, (_, target) in zip(found, held_out, strict=True)]
+    assert np.mean(right) == pytest.approx(quality.score)
+    assert np.mean([len(one.selected) for one in found]) == pytest.approx(quality.mean_selected)
+
+
+@KINDS
+def test_the_seed_alone_decides_the_bytes(kind, tmp_path):
+    first = saved(trained(kind, removal="delete"), tmp_path / "a")
+    torch.rand(3)
+    state = torch.get_rng_state()
+    assert saved(train(kind), tmp_path / "b") == first
+    assert torch.equal(torch.get_rng_state(), state)
+    assert saved(Testbed.load(tmp_path / "a"), tmp_path / "c") == first
+    other = saved(train(kind, seed=1), tmp_path / "d")
+    assert other["weights.safetensors"] != first["weights.safetensors"]
+
+
+def test_held_out_texts_decide_nothing():
+    other = train("sealed", replace(lesson(), held_out=ROWS[:50]))
+    np.testing.assert_equal(other.weights, trained("sealed", removal="delete").weights)
+
+
+@KINDS
+def test_ratings(kind):
+    testbed = train(kind, lesson([(tokens, 0.1 + 0.8 * y) for tokens, y in ROWS], ()))
+    quality = testbed.card.quality
+    assert quality.metric == "mse"
+    assert quality.score < quality.constant_score / 2
+    good, bad = (Game(testbed, ["it", "was", w, "."]).prediction for w in ("superb", "awful"))
+    assert bad < 0.3 < 0.7 < good
+
+
+@KINDS
+def test_three_classes(kind):
+    rows = [
+        ([token for token in tokens if token in FILLER], 2.0) if number % 3 == 0 else (tokens, y)
+        for number, (tokens, y) in enumerate(ROWS)
+    ]
+    testbed = train(kind, lesson(rows, ("negative", "positive", "neutral")))
+    assert testbed.card.quality.score > 0.8
+    assert [Game(testbed, ["it", "was", w]).target for w in ("awful", "superb", "a")] == [0, 1, 2]
+
+
+@KINDS
+def test_given_vectors_stay_fixed_whatever_their_size(kind):
+    rng = np.random.default_rng(0)
+    vectors = {
+        word: rng.normal((word in POSITIVE) - (word in NEGATIVE), 0.5, 5) for word in WORDS[:-3]
+    }
+    testbed = train(kind, replace(lesson(), vectors=vectors), dropout=0.1)
+    used = testbed.weights["vectors"][testbed.vocabulary.encode(list(vectors))]
+    scale = used / np.array(list(vectors.values()))
+    np.testing.assert_allclose(scale, scale[0, 0], rtol=1e-5)
+    assert testbed.card.quality.score > 0.85
+
+
+def test_the_paper_profile_holds_leis_settings():
+    lei = {"size": 200, "learning_rate": 5e-4, "batch_size": 256, "dropout": 0.1, "l2": 1e-6}
+    lei |= {"sparsity": 3e-4, "coherence": 6e-4}
+    assert PROFILES["paper"].model_dump(include=set(lei)) == lei
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "message"),
+    [
+        ("rcnn", {"sparsity": 100}, "selects no token. Lower testbed.recipe.sparsity"),
+        ("sealed", {"selected_share": 1e-6, "min_selected": 0}, "no token.*Raise.*selected_share"),
+        ("sealed", {"selected_share": 0.99}, "of all tokens.*Lower testbed.recipe.selected_share"),
+        ("rcnn", {"selected_share": 0.99}, "of all tokens.*Lower testbed.recipe.selected_share"),
+    ],
+)
+def test_a_collapsed_selector_is_refused_with_advice(kind, changes, message):
+    with pytest.raises(InputError, match=f"{kind} testbed for 'sentiment' collapsed.*{message}"):
+        train(kind, **changes)
+
+
+@pytest.mark.parametrize("classes", [(), ("a", "b")])
+def test_labels_that_no_word_predicts_are_refused(classes):
+    rows = [(tokens, float(number % 2)) for number, (tokens, _) in enumerate(ROWS)]
+    with pytest.raises(InputError, match=r"better than a constant.*explaincheck inspect"):
+        train("sealed", lesson(rows, classes))
+
+
+def test_texts_without_a_repeated_word_are_refused():
+    with pytest.raises(InputError, match="--text"):
+        train("sealed", lesson([([f"id{n}"], float(n % 2)) for n in range(500)]))
