@@ -1,5 +1,6 @@
 # The settings of this workspace. Flags override them for one run.
 seed: 0                          # Decides the split, the training and every sample.
+device: cpu                      # Where testbeds train and run: cpu or cuda.
 
 data:
   source: demo                   # A file, an s3:// address, or demo.
@@ -20,6 +21,8 @@ testbed:
 
 test:
   instances: 200                 # The most texts in each test.
+  precision: null                # Instead, draw texts until percentages are known to this many points.
+  max_instances: null            # The most, with a precision.
   threshold: 0.1                 # A token is relevant if it moves the prediction this much.
   removal: delete                # delete or occlude.
   exact_limit: 18                # The largest selection that gets exact Shapley values.
@@ -34,7 +37,7 @@ explain:
 run:
   workers: null                  # For a local Ray. Empty: one per core.
   cpus_per_task: 1               # Also the threads that an explainer may use.
-  gpus_per_task: 0               # Reserved for each explainer's task.
+  gpus_per_task: 0               # For every task. With device cuda, 0 means 1.
   retries: 2                     # Further attempts at an instance that failed.
   timeout: 300                   # Seconds for one instance.
   patience: 600                  # Seconds to wait for a node that fits a task.

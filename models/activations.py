@@ -1,12 +1,13 @@
 """Tanh and sigmoid as rational functions, which compile to vector instructions."""
 
 import numpy as np
-from numba import njit
+
+from explaincheck.models.compiling import compiled
 
 # No "nnan" or "ninf": a NaN weight must come out as NaN, where the game will catch it.
 FAST_MATH = {"contract", "reassoc", "nsz"}
-kernel = njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
-inlined = njit(inline="always", fastmath=FAST_MATH, error_model="numpy")
+kernel = compiled(cache=True, nogil=True, fastmath=FAST_MATH)
+inlined = compiled(inline="always", fastmath=FAST_MATH)
 
 f32 = np.float32
 ONE, HALF, LIMIT = f32(1.0), f32(0.5), f32(9.0)

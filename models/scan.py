@@ -3,6 +3,7 @@
 It computes what `network.Cell.plain_scan` does, without autograd's cost for every step.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -120,10 +121,9 @@ class _Scan(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
-        arrays = (_array(tensor) for tensor in (d_states, *ctx.saved_tensors))
-        d_inputs, d_recurrent, d_bias = map(
-            torch.from_numpy, _backward(*arrays, ctx.gates, *ctx.walk)
-        )
+        inputs, recurrent, states = map(_array, ctx.saved_tensors)
+        gradients = _backward(_array(d_states), inputs, recurrent, states, ctx.gates, *ctx.walk)
+        d_inputs, d_recurrent, d_bias = map(torch.from_numpy, gradients)
         return d_inputs, d_recurrent.T, d_bias, None, None
 
 
@@ -131,5 +131,5 @@ def fused_scan(
     inputs: Tensor, recurrent: Tensor, bias: Tensor, lengths: Tensor, reverse: bool
 ) -> Tensor:
     """States of shape (tokens, size) from projected inputs of shape (tokens, 3, size)."""
-    states: Tensor = _Scan.apply(inputs, recurrent, bias, lengths, reverse)
-    return states
+    scan: Callable[..., Tensor] = _Scan.apply
+    return scan(inputs, recurrent, bias, lengths, reverse)

@@ -26,9 +26,9 @@ class _Loader(yaml.SafeLoader):
 
 
 # A label column may well be called 2024-01-01.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 # PyYAML reads 1e-3 as text, and a plug-in would receive it so.
-_Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d\d?$"), "-+0123456789"
 )
 

@@ -2,13 +2,15 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import models, overload, register_model
+
+from explaincheck.models.compiling import compiled
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 HAS_AVX512 = "+avx512bw" in _FEATURES
@@ -17,24 +19,17 @@ WIDTH = 16 if HAS_AVX512 else 8
 VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 WHOLES = ir.VectorType(ir.IntType(32), WIDTH)
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 # An intrinsic is defined with a typing context first, and called without it.
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
-
-
-def kernel(function: Function) -> Function:
-    """Compiled once per machine. Without fast-math, every sum keeps the order that is written."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
-
-
-def inlined(function: Function) -> Function:
-    """For code that allocates nothing: counting references to arrays would stall its loops."""
-    return cast(Function, njit(forceinline=True, error_model="numpy", _nrt=False)(function))
+# Without fast-math, every sum keeps the order that is written.
+kernel = compiled(cache=True, nogil=True)
+# For code that allocates nothing: counting references to arrays would stall its loops.
+inlined = compiled(forceinline=True, _nrt=False)
 
 
 class LanesType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name=f"lanes{WIDTH}")
+        super().__init__(name=f"lanes{WIDTH}")  # type: ignore[no-untyped-call]
 
 
 lanes = LanesType()

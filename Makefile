@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+TORCH := $(shell grep '^torch==' requirements.lock)
+
+.PHONY: run setup test lint lock benchmarks
+
+run: $(READY)
+	$(BIN)/explaincheck verify
+
+setup: $(READY)
+
+test: lint
+	$(BIN)/pytest -q
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy explaincheck infra benchmarks
+	$(BIN)/lint-imports
+
+benchmarks: $(READY)
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.pipeline
+
+# pip installs torch, so that pip's own settings choose between its CPU and CUDA builds.
+$(READY): pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet '$(TORCH)' '$(shell grep '^uv==' requirements.lock)'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock \
+		--editable '.[demo,dev,bench,cluster]'
+	touch $@
+
+# The CUDA libraries are left out: torch pins them itself, and only its CUDA builds need them.
+lock: $(READY)
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --no-header --output-file requirements.lock
+	sed -i.old -E '/^(nvidia-|cuda-|triton)/d' requirements.lock && rm requirements.lock.old

@@ -1,0 +1,20 @@
+"""Numba's compiler, with a cache on disk so that each machine compiles once."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+from explaincheck.source_code import code_digest
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(**options: Any) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        if options.get("cache"):
+            # Numba dates its cache by the function's own file, and not by those that it inlines.
+            function.__qualname__ += f"_{code_digest(function.__module__)[:8]}"
+        return cast(Function, njit(error_model="numpy", **options)(function))
+
+    return decorate
