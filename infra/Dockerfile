@@ -6,7 +6,6 @@ FROM python:3.11-slim-bookworm
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 
 # KubeRay's health probes call wget.
-# hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /src
@@ -14,7 +13,6 @@ COPY requirements.lock ./
 RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" "$(grep '^torch==' requirements.lock)"
 COPY . ./
 # Ray's default extra brings the agent that KubeRay probes.
-# hadolint ignore=DL3013
 RUN pip install --no-cache-dir -c requirements.lock ".[demo,cluster]" "ray[default]"
 
 RUN useradd --create-home --uid 1000 explaincheck && install -d -o explaincheck /workspace

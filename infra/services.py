@@ -1,7 +1,7 @@
 """Starts and stops PostgreSQL, an S3 server, MLflow and Prefect on this machine.
 
-    python infra/services.py start && . .services/env
-    python infra/services.py stop
+python infra/services.py start && . .services/env
+python infra/services.py stop
 """
 
 import argparse

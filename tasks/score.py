@@ -12,7 +12,7 @@ from explaincheck.verification.sheet import SHEET, Entrant, Sheet, make_sheet
 
 
 def score(run: RunContext, test: ReadyTest, made: Sequence[Made]) -> Made:
-    entries = entries_on(test, made)
+    entries = sorted(entries_on(test, made), key=lambda pair: pair[0].name)
     inputs = [test.made, *(one for _, one in entries)]
     recipe = {"inputs": sorted(one.artifact.content for one in inputs), **made_by("score")}
 

@@ -2,8 +2,14 @@ import os
 
 from hypothesis import HealthCheck, settings
 
+from explaincheck.lineage.privacy import SILENT
+
 # Set on import, so that it holds during collection and in every subprocess.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# No test may reach the servers that the developer's shell names.
+for name in ("RAY_ADDRESS", "PREFECT_API_URL", "MLFLOW_TRACKING_URI", "EXPLAINCHECK_WEBHOOK_URL"):
+    os.environ.pop(name, None)
+os.environ.update(SILENT)
 
 settings.register_profile(
     "repeatable",

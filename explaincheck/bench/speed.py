@@ -66,7 +66,7 @@ def benchmark(
     stock = {name: StockModel(testbed, tokens, Game(testbed, tokens).target) for name in STOCK}
     jobs: dict[str, Callable[[int], object]] = {
         **{f"stock {name}": partial(STOCK[name], model) for name, model in stock.items()},
-        **{name: partial(_on_engine, name, workload) for name in MEASURED},
+        **{name: partial(on_engine, name, workload) for name in MEASURED},
     }
     for job in jobs.values():
         job(WARM_UP_SAMPLES)  # imports and compiles
@@ -116,5 +116,5 @@ def cpu_seconds(job: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def _on_engine(name: str, workload: Workload, samples: int) -> None:
+def on_engine(name: str, workload: Workload, samples: int) -> None:
     run_explainer(find_explainer(name)[0].load(), Game(*workload), samples, 0)

@@ -43,4 +43,4 @@ def lime_scores(masks: Masks, values: Floats, counts: Floats) -> Floats:
     # The intercept takes up any shift, and this one gives a constant model exact zeros.
     moments = weighted_moments(masks, values - values[0], weights)
     centred = moments - np.outer(moments[n], moments[n]) / moments[n, n]
-    return np.linalg.solve(centred[:n, :n] + RIDGE * np.eye(n), centred[:n, -1])
+    return np.asarray(np.linalg.solve(centred[:n, :n] + RIDGE * np.eye(n), centred[:n, -1]))

@@ -93,9 +93,14 @@ def model_files(tags: Mapping[str, str]) -> dict[str, str]:
 def download_model(api: "MlflowClient", uri: str, folder: str) -> Path:
     """The folder of the testbed in the model at `uri`."""
     import mlflow.artifacts
+    from mlflow.store.artifact.utils.models import get_model_name_and_version
 
+    source = uri
+    # Given a models:/ address, MLflow would ask its global registry, and not this client's.
+    if uri.startswith("models:/") and len(found := get_model_name_and_version(api, uri)) == 2:
+        source = api.get_model_version_download_uri(*found)
     local = mlflow.artifacts.download_artifacts(
-        uri, dst_path=folder, tracking_uri=api.tracking_uri, registry_uri=api._registry_uri
+        source, dst_path=folder, tracking_uri=api.tracking_uri
     )
     for card in Path(local).rglob(CARD):
         return card.parent

@@ -26,6 +26,12 @@ _DEFAULTS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
 
 
 def named_server() -> str | None:
@@ -49,8 +55,9 @@ def client(workspace: Workspace, doing: str) -> Iterator["MlflowClient"]:
         logger.setLevel(logging.CRITICAL)
     try:
         with warnings.catch_warnings(action="ignore"):
-            if not named_server() and not (workspace.root / DATABASE).exists():
-                _create_database(workspace)
+            if not named_server():
+                exists = (workspace.root / DATABASE).exists()
+                _follow_move(workspace) if exists else _create_database(workspace)
             yield mlflow.MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
     except ExplaincheckError:
         raise
@@ -74,6 +81,17 @@ def _create_database(workspace: Workspace) -> None:
         with closing(sqlite3.connect(fresh)) as database:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         fresh.rename(workspace.root / DATABASE)
+
+
+def _follow_move(workspace: Workspace) -> None:
+    """MLflow stores absolute paths, which a moved or copied workspace must not go on using."""
+    here = (workspace.root / ARTIFACTS).as_uri()
+    with closing(sqlite3.connect(workspace.root / DATABASE)) as database, database:
+        for (old,) in set(database.execute("SELECT artifact_location FROM experiments")):
+            if old != here and old.startswith("file:") and old.endswith(f"/{ARTIFACTS}"):
+                for table, column in _PATH_COLUMNS:
+                    change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                    database.execute(change, (old, here))
 
 
 def experiment_id(api: "MlflowClient", workspace: Workspace, name: str) -> str:

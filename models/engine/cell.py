@@ -12,11 +12,12 @@ from explaincheck.models.engine.lanes import (
     inlined,
     kernel,
     load,
+    load_shared,
     multiply_add,
     splat,
     store,
     store_low_halves,
-    total,
+    totals,
 )
 from explaincheck.models.engine.product import (
     STATE_UNIT,
@@ -31,6 +32,8 @@ from explaincheck.models.engine.product import (
 
 # Adding this rounds a small float to a whole number, and leaves that in the low bits.
 ROUNDER = 1.5 * 2**23
+# The flat offset of each row of a group.
+Rows = tuple[int, ...]
 
 
 class CellWeights(NamedTuple):
@@ -85,33 +88,35 @@ def _tanh(x: Any) -> Any:
 
 @inlined
 def remember(
-    cell: CellWeights, inputs: Array, x: int, mixed: Array, u: int, states: Array, h: int
+    cell: CellWeights, inputs: Array, x: Rows, mixed: Array, u: Rows, states: Array, h: Rows
 ) -> None:
-    """Update c1 and c2 of the state at flat offset `h`, from the inputs at `x` and U h at `u`."""
+    """Update c1 and c2 of the states at `h`, from the inputs at `x` and U h at `u`.
+
+    A row may stand twice in a group, since all rows are read before any is written.
+    """
     size, half = len(cell.gate_bias), splat(0.5)
     for j in range(0, size, WIDTH):
-        biased = load(inputs, x + j) + load(cell.gate_bias, j)
-        gate = multiply_add(load(mixed, u + j), load(cell.scale, j), biased)
+        biased = load(inputs, x, j) + load_shared(cell.gate_bias, j)
+        gate = multiply_add(load(mixed, u, j), load_shared(cell.scale, j), biased)
         f = multiply_add(half, _tanh(half * gate), half)
-        c1, c2 = load(states, h + size + j), load(states, h + 2 * size + j)
-        x1, fresh = load(inputs, x + size + j), load(inputs, x + 2 * size + j) + c1
-        store(states, h + size + j, multiply_add(f, c1 - x1, x1))
-        store(states, h + 2 * size + j, multiply_add(f, c2 - fresh, fresh))
+        c1, c2 = load(states, h, size + j), load(states, h, 2 * size + j)
+        x1, fresh = load(inputs, x, size + j), load(inputs, x, 2 * size + j) + c1
+        store(states, h, size + j, multiply_add(f, c1 - x1, x1))
+        store(states, h, 2 * size + j, multiply_add(f, c2 - fresh, fresh))
 
 
 @inlined
-def express(cell: CellWeights, states: Array, h: int, output: Array, draft: bool) -> np.float32:
-    """Update h from c2, and return its dot product with `output`. A draft keeps h as integers."""
+def express(cell: CellWeights, states: Array, h: Rows, output: Array, draft: bool) -> Any:
+    """Update each h from c2; return its dot product with `output`. A draft keeps h as integers."""
     size, sums = len(cell.gate_bias), splat(0.0)
     for j in range(0, size, WIDTH):
-        state = _tanh(load(states, h + 2 * size + j) + load(cell.state_bias, j))
-        sums = multiply_add(state, load(output, j), sums)
+        state = _tanh(load(states, h, 2 * size + j) + load_shared(cell.state_bias, j))
+        sums = multiply_add(state, load_shared(output, j), sums)
         if draft:
             store_low_halves(states, h, j, multiply_add(state, splat(STATE_UNIT), splat(ROUNDER)))
         else:
-            store(states, h + j, state)
-    result: np.float32 = total(sums)
-    return result
+            store(states, h, j, state)
+    return totals(sums)
 
 
 @inlined
@@ -119,6 +124,6 @@ def read_out(states: Array, h: int, weights: Array, w: int, size: int) -> np.flo
     """The dot product of the state at flat offset `h` and the weights at `w`."""
     sums = splat(0.0)
     for j in range(0, size, WIDTH):
-        sums = multiply_add(load(states, h + j), load(weights, w + j), sums)
-    result: np.float32 = total(sums)
+        sums = multiply_add(load_shared(states, h + j), load_shared(weights, w + j), sums)
+    result: np.float32 = totals(sums)[0]
     return result

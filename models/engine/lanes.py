@@ -1,7 +1,12 @@
-"""One processor register of floats as a Numba type, so that loops vectorise exactly as written."""
+"""A few processor registers of floats as one Numba type, so that loops vectorise as written.
+
+Each register belongs to another row. A gate is a long chain of dependent instructions, and only
+chains that are interleaved keep the processor busy.
+"""
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -16,6 +21,7 @@ _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 HAS_AVX512 = "+avx512bw" in _FEATURES
 HAS_PAIRS = HAS_AVX512 or "+avx2" in _FEATURES
 WIDTH = 16 if HAS_AVX512 else 8
+GROUP = 3 if HAS_AVX512 else 2
 VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 WHOLES = ir.VectorType(ir.IntType(32), WIDTH)
 
@@ -29,7 +35,7 @@ inlined = compiled(forceinline=True, _nrt=False)
 
 class LanesType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name=f"lanes{WIDTH}")  # type: ignore[no-untyped-call]
+        super().__init__(name=f"lanes{GROUP}x{WIDTH}")
 
 
 lanes = LanesType()
@@ -38,7 +44,8 @@ lanes = LanesType()
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes_type: LanesType) -> None:
-        super().__init__(manager, lanes_type, VECTOR)
+        registers = ir.ArrayType(VECTOR, GROUP)
+        super().__init__(manager, lanes_type, registers)  # type: ignore[no-untyped-call]
 
 
 def emit_address(context: Any, builder: Any, kind: Any, array: Any) -> Any:
@@ -72,53 +79,111 @@ def emit_multiply_add_pairs(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.add(builder.call(pairs, [builder.bitcast(x, halves) for x in (a, b)]), c)
 
 
+def _each(builder: Any, emit: Callable[..., Any], *groups: Any) -> Any:
+    """`emit` for each row of the groups, which are lanes or tuples."""
+    members = [cgutils.unpack_tuple(builder, group, GROUP) for group in groups]
+    results = [emit(*row) for row in zip(*members, strict=True)]
+    return cgutils.pack_array(builder, results) if results[0] is not None else None
+
+
+def _repeated(builder: Any, vector: Any) -> Any:
+    return cgutils.pack_array(builder, [vector] * GROUP)
+
+
 @intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """The floats of a contiguous array from a flat offset on. Bounds are not checked."""
+def group_of(_: Any, offsets: Any, first: Any) -> Any:
+    """The GROUP flat offsets from `first` on, one for each row."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        address = emit_address(context, builder, array, args[0])
-        return builder.load(emit_vector_address(builder, address, args[1]), align=4)
+        start = builder.gep(emit_address(context, builder, offsets, args[0]), [args[1]])
+        places = (builder.gep(start, [ir.IntType(64)(row)]) for row in range(GROUP))
+        return cgutils.pack_array(builder, [builder.load(place) for place in places])
+
+    return types.UniTuple(types.int64, GROUP)(offsets, types.int64), emit
+
+
+@intrinsic
+def load(_: Any, array: Any, rows: Any, column: Any) -> Any:
+    """Each row's floats from `column` on. The array is contiguous; bounds are not checked."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        start = builder.gep(emit_address(context, builder, array, args[0]), [args[2]])
+
+        def read(row: Any) -> Any:
+            return builder.load(emit_vector_address(builder, start, row), align=4)
+
+        return _each(builder, read, args[1])
+
+    return lanes(array, rows, types.int64), emit
+
+
+@intrinsic
+def load_shared(_: Any, array: Any, offset: Any) -> Any:
+    """The same floats for every row."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        start = emit_address(context, builder, array, args[0])
+        vector = builder.load(emit_vector_address(builder, start, args[1]), align=4)
+        return _repeated(builder, vector)
 
     return lanes(array, types.int64), emit
 
 
 @intrinsic
-def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+def store(_: Any, array: Any, rows: Any, column: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = emit_address(context, builder, array, args[0])
-        builder.store(args[2], emit_vector_address(builder, address, args[1]), align=4)
+        start = builder.gep(emit_address(context, builder, array, args[0]), [args[2]])
 
-    return types.void(array, types.int64, lanes), emit
+        def write(row: Any, vector: Any) -> None:
+            builder.store(vector, emit_vector_address(builder, start, row), align=4)
+
+        _each(builder, write, args[1], args[3])
+
+    return types.void(array, rows, types.int64, lanes), emit
 
 
 @intrinsic
-def store_low_halves(_: Any, array: Any, start: Any, offset: Any, value: Any) -> Any:
-    """The low 16 bits of each lane, `offset` such halves after the float at `start`."""
+def store_low_halves(_: Any, array: Any, rows: Any, column: Any, value: Any) -> Any:
+    """The low 16 bits of each lane, `column` such halves into each row."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        first = builder.gep(emit_address(context, builder, array, args[0]), [args[1]])
-        address = builder.gep(
-            builder.bitcast(first, ir.IntType(16).as_pointer()),
-            [args[2]],
-            source_etype=ir.IntType(16),
-        )
-        halves = builder.trunc(
-            builder.bitcast(args[3], WHOLES), ir.VectorType(ir.IntType(16), WIDTH)
-        )
-        builder.store(halves, builder.bitcast(address, halves.type.as_pointer()), align=2)
+        start, half = emit_address(context, builder, array, args[0]), ir.IntType(16)
 
-    return types.void(array, types.int64, types.int64, lanes), emit
+        def write(row: Any, vector: Any) -> None:
+            first = builder.bitcast(builder.gep(start, [row]), half.as_pointer())
+            address = builder.gep(first, [args[2]], source_etype=half)
+            halves = builder.trunc(builder.bitcast(vector, WHOLES), ir.VectorType(half, WIDTH))
+            builder.store(halves, builder.bitcast(address, halves.type.as_pointer()), align=2)
+
+        _each(builder, write, args[1], args[3])
+
+    return types.void(array, rows, types.int64, lanes), emit
+
+
+@intrinsic
+def copy_vector(_: Any, array: Any, source: Any, target: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        start = emit_address(context, builder, array, args[0])
+        vector = builder.load(emit_vector_address(builder, start, args[1]), align=4)
+        builder.store(vector, emit_vector_address(builder, start, args[2]), align=4)
+
+    return types.void(array, types.int64, types.int64), emit
 
 
 @intrinsic
 def splat(_: Any, number: Any) -> Any:
-    return lanes(types.float32), lambda _, builder, __, args: emit_splat(builder, args[0])
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _repeated(builder, emit_splat(builder, args[0]))
+
+    return lanes(types.float32), emit
 
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    return lanes(a, b, c), lambda _, builder, __, args: emit_multiply_add(builder, *args)
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _each(builder, partial(emit_multiply_add, builder), *args)
+
+    return lanes(a, b, c), emit
 
 
 @intrinsic
@@ -126,31 +191,39 @@ def clip(_: Any, value: Any, low: Any, high: Any) -> Any:
     """NaN stays NaN."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        x, lowest, highest = args
-        x = builder.select(builder.fcmp_ordered("<", highest, x), highest, x)
-        return builder.select(builder.fcmp_ordered(">", lowest, x), lowest, x)
+        def bounded(x: Any, lowest: Any, highest: Any) -> Any:
+            x = builder.select(builder.fcmp_ordered("<", highest, x), highest, x)
+            return builder.select(builder.fcmp_ordered(">", lowest, x), lowest, x)
+
+        return _each(builder, bounded, *args)
 
     return lanes(value, low, high), emit
 
 
 @intrinsic
-def total(_: Any, value: Any) -> Any:
-    """The sum of the lanes, by halving."""
+def totals(_: Any, value: Any) -> Any:
+    """The sum of each row's lanes, by halving."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        x, half = args[0], WIDTH // 2
-        while half:
-            upper = WHOLES([(i + half) % WIDTH for i in range(WIDTH)])
-            x, half = builder.fadd(x, builder.shuffle_vector(x, x, upper)), half // 2
-        return builder.extract_element(x, ir.IntType(32)(0))
+        def summed(x: Any) -> Any:
+            half = WIDTH // 2
+            while half:
+                upper = WHOLES([(i + half) % WIDTH for i in range(WIDTH)])
+                x, half = builder.fadd(x, builder.shuffle_vector(x, x, upper)), half // 2
+            return builder.extract_element(x, ir.IntType(32)(0))
 
-    return types.float32(value), emit
+        return _each(builder, summed, args[0])
+
+    return types.UniTuple(types.float32, GROUP)(value), emit
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
-        return lanes(a, b), lambda _, builder, __, args: getattr(builder, instruction)(*args)
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            return _each(builder, getattr(builder, instruction), *args)
+
+        return lanes(a, b), emit
 
     @overload(operation)
     def choose(a: Any, b: Any) -> Any:

@@ -4,11 +4,13 @@ import numpy as np
 
 from explaincheck.game import Masks
 from explaincheck.models.engine.cell import CellWeights, express, read_out, remember
-from explaincheck.models.engine.lanes import WIDTH, inlined, kernel, load, store
+from explaincheck.models.engine.lanes import GROUP, WIDTH, copy_vector, group_of, inlined, kernel
 from explaincheck.models.engine.product import TILE_ROWS, Array, Indices, multiply, multiply_pairs
 
 # The states of this many rows stay in the second-level cache beside the weights.
 BLOCK = 96
+# A tile lists the flat offsets of its rows' states, then of their inputs, then of their U h.
+INPUTS, MIXED = TILE_ROWS, 2 * TILE_ROWS
 
 
 @kernel
@@ -43,18 +45,36 @@ def _enter(t: int, lengths: Indices, shared: Indices, states: Array, active: Ind
     for r in range(len(lengths)):
         if shared[r] == t and t:
             for j in range(0, width, WIDTH):
-                store(states, r * width + j, load(states, leader * width + j))
+                copy_vector(states, leader * width + j, r * width + j)
         leader = r if shared[r] <= t else leader
         active[count] = r
         count += (shared[r] <= t) & (t < lengths[r])
+    _fill_up(active, count)
     return count
 
 
 @inlined
-def _point(starts: Indices, active: Indices, first: int, count: int, width: int, at: int) -> None:
-    """Aim a tile at the states of active rows. A last tile repeats the last of them."""
+def _fill_up(active: Indices, count: int) -> None:
+    """A last tile repeats the last active row."""
+    for i in range(count, count + TILE_ROWS if count else 0):
+        active[i] = active[count - 1]
+
+
+@inlined
+def _remember_tile(
+    cell: CellWeights, inputs: Array, mixed: Array, states: Array, tile: Indices, filled: int
+) -> None:
+    for i in range(0, filled, GROUP):
+        x, u = group_of(tile, INPUTS + i), group_of(tile, MIXED + i)
+        remember(cell, inputs, x, mixed, u, states, group_of(tile, i))
+
+
+@kernel
+def _new_tile(size: int) -> Indices:
+    tile = np.empty(3 * TILE_ROWS, np.int64)
     for i in range(TILE_ROWS):
-        starts[i] = active[min(first + i, count - 1)] * width + at
+        tile[MIXED + i] = i * size
+    return tile
 
 
 @kernel
@@ -73,7 +93,7 @@ def add_selection_logits(
 ) -> None:
     """Add one direction's part to `logits`, of shape (rows, tokens + 1)."""
     size, width = len(cell.gate_bias), states.shape[1]
-    active, starts = np.empty(BLOCK, np.int64), np.empty(TILE_ROWS, np.int64)
+    active, tile = np.empty(BLOCK + TILE_ROWS, np.int64), _new_tile(size)
     parts = np.empty((BLOCK, masks.shape[1]), np.float32)
     for block in range(0, len(order), BLOCK):
         rows = order[block : block + BLOCK]
@@ -82,18 +102,20 @@ def add_selection_logits(
         for t in range(lengths.max()):
             count = _enter(t, lengths, shared, states, active)
             for first in range(0, count, TILE_ROWS):
-                _point(starts, active, first, count, width, 0)
-                if draft:
-                    multiply_pairs(states, starts, cell.recurrent, mixed)
-                else:
-                    multiply(states, starts, cell.recurrent, mixed)
                 filled = min(TILE_ROWS, count - first)
+                for i in range(TILE_ROWS):
+                    tile[i] = active[first + i] * width
+                    tile[INPUTS + i] = positions[active[first + i], t] * width
+                if draft:
+                    multiply_pairs(states, tile, cell.recurrent, mixed)
+                else:
+                    multiply(states, tile, cell.recurrent, mixed)
                 # Two short loops overlap their divisions better than one long one.
-                for i in range(filled):
-                    x = positions[active[first + i], t] * width
-                    remember(cell, inputs, x, mixed, i * size, states, starts[i])
-                for i in range(filled):
-                    parts[active[first + i], t] = express(cell, states, starts[i], output, draft)
+                _remember_tile(cell, inputs, mixed, states, tile, filled)
+                for i in range(0, filled, GROUP):
+                    sums = express(cell, states, group_of(tile, i), output, draft)
+                    for member in range(GROUP):
+                        parts[active[first + i + member], t] = sums[member]
         for r in range(len(rows)):
             for t in range(shared[r]):
                 parts[r, t] = parts[r - 1, t]
@@ -115,7 +137,7 @@ def prediction_logits(
     """Logits without their bias, for sorted selections. `output` is (outputs, 2, size)."""
     size, width = len(lower.gate_bias), states.shape[1]
     above = 3 * size
-    active, starts = np.empty(BLOCK, np.int64), np.empty(TILE_ROWS, np.int64)
+    active, tile = np.empty(BLOCK + TILE_ROWS, np.int64), _new_tile(size)
     logits = np.empty((len(selections), len(output)), np.float32)
     for block in range(0, len(selections), BLOCK):
         rows = np.arange(block, min(block + BLOCK, len(selections)))
@@ -125,20 +147,21 @@ def prediction_logits(
             count = _enter(t, lengths, shared, states, active)
             for first in range(0, count, TILE_ROWS):
                 filled = min(TILE_ROWS, count - first)
-                _point(starts, active, first, count, width, 0)
-                multiply(states, starts, lower.recurrent, mixed)
-                for i in range(filled):
-                    x = positions[active[first + i], t] * above
-                    remember(lower, inputs, x, mixed, i * size, states, starts[i])
-                for i in range(filled):
-                    express(lower, states, starts[i], output, False)
-                multiply(states, starts, upper.project, between)
-                _point(starts, active, first, count, width, above)
-                multiply(states, starts, upper.recurrent, mixed)
-                for i in range(filled):
-                    remember(upper, between, i * above, mixed, i * size, states, starts[i])
-                for i in range(filled):
-                    express(upper, states, starts[i], output, False)
+                for i in range(TILE_ROWS):
+                    tile[i] = active[first + i] * width
+                    tile[INPUTS + i] = positions[active[first + i], t] * above
+                multiply(states, tile, lower.recurrent, mixed)
+                _remember_tile(lower, inputs, mixed, states, tile, filled)
+                for i in range(0, filled, GROUP):
+                    express(lower, states, group_of(tile, i), output, False)
+                multiply(states, tile, upper.project, between)
+                for i in range(TILE_ROWS):
+                    tile[i] += above
+                    tile[INPUTS + i] = i * above
+                multiply(states, tile, upper.recurrent, mixed)
+                _remember_tile(upper, between, mixed, states, tile, filled)
+                for i in range(0, filled, GROUP):
+                    express(upper, states, group_of(tile, i), output, False)
         for r in range(len(rows)):
             for k in range(len(output)):
                 logits[block + r, k] = read_out(

@@ -1,0 +1,1 @@
+"""Measurements and fault drills. docs/benchmarks.md has their commands and their results."""

@@ -1,0 +1,33 @@
+"""One size of problem, in its own process. Usage: python -m THIS TOKENS SAMPLES REPEATS"""
+
+import json
+import resource
+import sys
+from statistics import median
+
+import numpy as np
+
+from explaincheck.bench.speed import cpu_seconds, on_engine
+from explaincheck.bench.workload import reference_workload
+from explaincheck.explainers.sampling import random_masks
+from explaincheck.game import Game
+from explaincheck.models.training.repeatable import repeatable
+
+EXPLAINERS = ("lime", "shap", "lime-fast", "shap-fast")
+
+
+def measure(tokens: int, samples: int, repeats: int) -> dict[str, float]:
+    """The engine's seconds, and this process's peak memory once it has run every explainer."""
+    workload, rng = reference_workload(tokens), np.random.default_rng(0)
+    masks = random_masks(rng.integers(0, tokens, samples), tokens, rng)
+    with repeatable(0):
+        Game(*workload)(masks[:2000])
+        seconds = median(cpu_seconds(lambda: Game(*workload)(masks)) for _ in range(repeats))
+        for name in EXPLAINERS:
+            on_engine(name, workload, samples)
+    kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"seconds": seconds, "gigabytes": kilobytes * 1024 / 1e9}
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*map(int, sys.argv[1:]))))

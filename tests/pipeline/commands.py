@@ -1,0 +1,69 @@
+"""The command as a user runs it, on a small project of made-up reviews."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from synthetic import reviews
+
+from benchmarks.small_run import EXPLAINCHECK
+
+LABEL = "stars @ 5 (avg)"
+INSTANCES = 24
+SMALL = {
+    "testbed.recipe.size": 16,
+    "testbed.recipe.learning_rate": 0.01,
+    "test.instances": INSTANCES,
+    "explain.samples": 200,
+}
+SETTINGS = [word for key, value in SMALL.items() for word in ("--set", f"{key}={value}")]
+SOUND = """\
+import numpy as np
+
+def explain(game, budget, rng):
+    return game.prediction - game(~np.eye(game.n_features, dtype=bool))
+"""
+WORSE = "def explain(game, budget, rng):\n    return rng.random(game.n_features)\n"
+
+
+def write_reviews(path, seed=0):
+    with Path(path).open("w", newline="") as file:
+        csv.writer(file).writerows([("text", LABEL), *reviews(800, seed)])
+    return path
+
+
+def start(*arguments, env=None, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command = [*EXPLAINCHECK, *map(str, arguments)]
+    return subprocess.Popen(command, env=os.environ | (env or {}), **pipes | options)
+
+
+def ended(process, status=0, stdin=None):
+    """Standard output, parsed if it is JSON, and standard error."""
+    try:
+        out, err = process.communicate(stdin, timeout=600)
+    finally:
+        process.kill()
+    assert process.returncode == status, err
+    assert "Traceback" not in err, err
+    return json.loads(out) if "--json" in process.args and out else out, err
+
+
+def run(*arguments, status=0, **options):
+    return ended(start(*arguments, **options), status)
+
+
+def dvc(workspace, *arguments):
+    command = [sys.executable, "-m", "dvc", *arguments]
+    return subprocess.check_output(command, cwd=workspace, text=True, stderr=subprocess.STDOUT)
+
+
+def lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def by_name(test):
+    return {result["explainer"]: result for result in test["results"]}
