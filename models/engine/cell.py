@@ -7,13 +7,16 @@ import numpy as np
 
 from explaincheck.models.activations import LIMIT, P1, P2, P3, P4, Q1, Q2, Q3, Q4
 from explaincheck.models.engine.lanes import (
+    HAS_AVX512,
     WIDTH,
-    clip,
+    at_least,
+    at_most,
     inlined,
     kernel,
     load,
     load_shared,
     multiply_add,
+    rough_inverse_root,
     splat,
     store,
     store_low_halves,
@@ -32,6 +35,8 @@ from explaincheck.models.engine.product import (
 
 # Adding this rounds a small float to a whole number, and leaves that in the low bits.
 ROUNDER = 1.5 * 2**23
+# The series of sinh, bent so that the error of tanh is least.
+SINH1, SINH2, SINH3 = 0.16681435, 0.00815317, 0.00024632
 # The flat offset of each row of a group.
 Rows = tuple[int, ...]
 
@@ -75,9 +80,20 @@ def _project(vectors: Array, weights: Array, out: Array) -> None:
 
 
 @inlined
-def _tanh(x: Any) -> Any:
+def _rough_tanh(x: Any) -> Any:
+    """sinh over cosh, with no division. Within 1e-4."""
+    s, one = at_most(x * x, splat(LIMIT * LIMIT)), splat(1.0)
+    series = multiply_add(multiply_add(splat(SINH3), s, splat(SINH2)), s, splat(SINH1))
+    sinh = x * multiply_add(series, s, one)
+    return sinh * rough_inverse_root(multiply_add(sinh, sinh, one))
+
+
+@inlined
+def _tanh(x: Any, draft: bool) -> Any:
     """`activations.tanh`, on lanes."""
-    x = clip(x, splat(-LIMIT), splat(LIMIT))
+    if HAS_AVX512 and draft:
+        return _rough_tanh(x)
+    x = at_least(at_most(x, splat(LIMIT)), splat(-LIMIT))
     s, one = x * x, splat(1.0)
     above = multiply_add(multiply_add(splat(P4), s, splat(P3)), s, splat(P2))
     above = multiply_add(multiply_add(above, s, splat(P1)), s, one)
@@ -88,7 +104,14 @@ def _tanh(x: Any) -> Any:
 
 @inlined
 def remember(
-    cell: CellWeights, inputs: Array, x: Rows, mixed: Array, u: Rows, states: Array, h: Rows
+    cell: CellWeights,
+    inputs: Array,
+    x: Rows,
+    mixed: Array,
+    u: Rows,
+    states: Array,
+    h: Rows,
+    draft: bool,
 ) -> None:
     """Update c1 and c2 of the states at `h`, from the inputs at `x` and U h at `u`.
 
@@ -98,7 +121,7 @@ def remember(
     for j in range(0, size, WIDTH):
         biased = load(inputs, x, j) + load_shared(cell.gate_bias, j)
         gate = multiply_add(load(mixed, u, j), load_shared(cell.scale, j), biased)
-        f = multiply_add(half, _tanh(half * gate), half)
+        f = multiply_add(half, _tanh(half * gate, draft), half)
         c1, c2 = load(states, h, size + j), load(states, h, 2 * size + j)
         x1, fresh = load(inputs, x, size + j), load(inputs, x, 2 * size + j) + c1
         store(states, h, size + j, multiply_add(f, c1 - x1, x1))
@@ -110,7 +133,7 @@ def express(cell: CellWeights, states: Array, h: Rows, output: Array, draft: boo
     """Update each h from c2; return its dot product with `output`. A draft keeps h as integers."""
     size, sums = len(cell.gate_bias), splat(0.0)
     for j in range(0, size, WIDTH):
-        state = _tanh(load(states, h, 2 * size + j) + load_shared(cell.state_bias, j))
+        state = _tanh(load(states, h, 2 * size + j) + load_shared(cell.state_bias, j), draft)
         sums = multiply_add(state, load_shared(output, j), sums)
         if draft:
             store_low_halves(states, h, j, multiply_add(state, splat(STATE_UNIT), splat(ROUNDER)))

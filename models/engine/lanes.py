@@ -186,18 +186,39 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return lanes(a, b, c), emit
 
 
-@intrinsic
-def clip(_: Any, value: Any, low: Any, high: Any) -> Any:
+def _bound(comparison: str) -> Callable[..., Any]:
     """NaN stays NaN."""
 
+    @intrinsic
+    def apply(_: Any, value: Any, limit: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            def bounded(x: Any, limit: Any) -> Any:
+                return builder.select(builder.fcmp_ordered(comparison, limit, x), limit, x)
+
+            return _each(builder, bounded, *args)
+
+        return lanes(value, limit), emit
+
+    return apply
+
+
+at_most, at_least = _bound("<"), _bound(">")
+
+
+@intrinsic
+def rough_inverse_root(_: Any, value: Any) -> Any:
+    """One over the square root, to 14 bits. Only AVX-512 has it."""
+
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        def bounded(x: Any, lowest: Any, highest: Any) -> Any:
-            x = builder.select(builder.fcmp_ordered("<", highest, x), highest, x)
-            return builder.select(builder.fcmp_ordered(">", lowest, x), lowest, x)
+        if not HAS_AVX512:
+            return args[0]  # compiled but never run
+        every = ir.IntType(WIDTH)(-1)
+        signature = ir.FunctionType(VECTOR, [VECTOR, VECTOR, every.type])
+        name = "llvm.x86.avx512.rsqrt14.ps.512"
+        root = cgutils.get_or_insert_function(builder.module, signature, name)
+        return _each(builder, lambda x: builder.call(root, [x, x, every]), args[0])
 
-        return _each(builder, bounded, *args)
-
-    return lanes(value, low, high), emit
+    return lanes(value), emit
 
 
 @intrinsic

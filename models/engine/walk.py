@@ -62,11 +62,17 @@ def _fill_up(active: Indices, count: int) -> None:
 
 @inlined
 def _remember_tile(
-    cell: CellWeights, inputs: Array, mixed: Array, states: Array, tile: Indices, filled: int
+    cell: CellWeights,
+    inputs: Array,
+    mixed: Array,
+    states: Array,
+    tile: Indices,
+    filled: int,
+    draft: bool,
 ) -> None:
     for i in range(0, filled, GROUP):
         x, u = group_of(tile, INPUTS + i), group_of(tile, MIXED + i)
-        remember(cell, inputs, x, mixed, u, states, group_of(tile, i))
+        remember(cell, inputs, x, mixed, u, states, group_of(tile, i), draft)
 
 
 @kernel
@@ -111,7 +117,7 @@ def add_selection_logits(
                 else:
                     multiply(states, tile, cell.recurrent, mixed)
                 # Two short loops overlap their divisions better than one long one.
-                _remember_tile(cell, inputs, mixed, states, tile, filled)
+                _remember_tile(cell, inputs, mixed, states, tile, filled, draft)
                 for i in range(0, filled, GROUP):
                     sums = express(cell, states, group_of(tile, i), output, draft)
                     for member in range(GROUP):
@@ -151,7 +157,7 @@ def prediction_logits(
                     tile[i] = active[first + i] * width
                     tile[INPUTS + i] = positions[active[first + i], t] * above
                 multiply(states, tile, lower.recurrent, mixed)
-                _remember_tile(lower, inputs, mixed, states, tile, filled)
+                _remember_tile(lower, inputs, mixed, states, tile, filled, False)
                 for i in range(0, filled, GROUP):
                     express(lower, states, group_of(tile, i), output, False)
                 multiply(states, tile, upper.project, between)
@@ -159,7 +165,7 @@ def prediction_logits(
                     tile[i] += above
                     tile[INPUTS + i] = i * above
                 multiply(states, tile, upper.recurrent, mixed)
-                _remember_tile(upper, between, mixed, states, tile, filled)
+                _remember_tile(upper, between, mixed, states, tile, filled, False)
                 for i in range(0, filled, GROUP):
                     express(upper, states, group_of(tile, i), output, False)
         for r in range(len(rows)):

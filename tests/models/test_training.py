@@ -134,3 +134,9 @@ def test_labels_that_no_word_predicts_are_refused(classes):
 def test_texts_without_a_repeated_word_are_refused():
     with pytest.raises(InputError, match="--text"):
         train("sealed", lesson([([f"id{n}"], float(n % 2)) for n in range(500)]))
+
+
+@KINDS
+def test_the_tensor_code_of_a_gpu_trains_as_well(kind):
+    quality = train_testbed(kind, lesson(), Recipe(**QUICK), device="cpu-torch").card.quality
+    assert quality.score == pytest.approx(trained(kind).card.quality.score, abs=0.03)
