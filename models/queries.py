@@ -1,5 +1,6 @@
 """Answers queries about a model, so that an explainer in any language can use it."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -29,7 +30,7 @@ def predict(
     By default tokens are removed as in the testbed's training, and deleted for other models.
     """
     removal = removal or (model.card.removal if isinstance(model, Testbed) else "delete")
-    game = None
+    game, warning = None, None
     for number, given in enumerate(queries, 1):
         if isinstance(given, str | bytes) and not given.strip():
             continue
@@ -37,6 +38,10 @@ def predict(
         # An adaptive explainer asks about one text many times over.
         if game is None or game.tokens != tuple(query.tokens):
             game = Game(model, query.tokens, removal, instance=str(query.id))
+            if isinstance(model, Testbed) and not warning:
+                warning = model.vocabulary.warning([query.tokens], f"query {number}")
+                if warning:
+                    warnings.warn(warning, stacklevel=2)
         game.instance = str(query.id)
         try:
             values = [game.prediction] if query.masks is None else game(query.masks).tolist()

@@ -34,3 +34,13 @@ class Vocabulary:
 
     def encode(self, tokens: Sequence[str]) -> Ids:
         return np.array([self._ids.get(normal_form(t), UNKNOWN) for t in tokens], dtype=np.int64)
+
+    def warning(self, texts: Iterable[Sequence[str]], subject: str) -> str | None:
+        """What to tell the user if most tokens of `texts` are not among the words."""
+        known = Counter(normal_form(token) in self._ids for tokens in texts for token in tokens)
+        if known[False] <= known[True]:
+            return None
+        return (
+            f"{known[False] / known.total():.0%} of the tokens of {subject} are unknown to the "
+            "testbed, which reads them all as one word. Is it the language of the training texts?"
+        )

@@ -10,6 +10,7 @@ from explaincheck import storage
 from explaincheck.errors import RunError
 from explaincheck.lineage.names import check_distinct, safe_name
 from explaincheck.lineage.store import Made, wanted
+from explaincheck.models.vocabulary import Vocabulary
 from explaincheck.settings.schema import Data
 from explaincheck.tasks.context import RunContext
 from explaincheck.tasks.plan import made_by
@@ -133,6 +134,10 @@ def _write_dataset(folder: Path, data: Data, seed: int) -> None:
         notes += [f"Pool: {note}" for note in extra.notes]
         cut += cut_in_pool
     storage.write_lines(folder / POOL, pool)
+    vocabulary = Vocabulary.count(rows[i].tokens for i in parts[False])
+    unseen = {"the held-out texts": [rows[i] for i in parts[True]], "the pool": pool}
+    for subject, part in unseen.items():
+        notes += filter(None, [vocabulary.warning((row.tokens for row in part), subject)])
     entries = []
     for label in read.labels:
         entry = LabelEntry(

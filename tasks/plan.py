@@ -21,7 +21,7 @@ RECORDED = "@baseline"
 _MODEL = ("models.testbed", "game")
 # The modules and libraries whose change can change a stage's output, besides the stage's own file.
 _MADE_BY = {
-    "ingest": (("text.dataset", "text.split", "text.tokens"), ("regex",)),
+    "ingest": (("text.dataset", "text.split", "text.tokens", "models.vocabulary"), ("regex",)),
     "train": (
         ("models.training.trainer", "models.vector_file"),
         ("numba", "numpy", "scikit-learn", "scipy", "torch"),

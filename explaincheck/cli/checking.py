@@ -1,6 +1,7 @@
 """Commands that need no pipeline."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -45,6 +46,7 @@ def predict(
 
     from explaincheck import storage
 
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     source = nullcontext(sys.stdin.buffer) if file == "-" else storage.reading(Path(file))
     with answer_stream() as out, source as queries:
         loaded = explaincheck.load_model(model, workspace=workspace)
@@ -81,7 +83,7 @@ def bench(
     repeats: Annotated[int, Option(help="Runs of each stock library.")] = 1,
     json: options.Json = False,
 ) -> None:
-    """Time the explainers on the engine against the stock libraries. Takes about two minutes."""
+    """Time the explainers on the engine against the stock libraries. Takes a few minutes."""
     from explaincheck.cli.bars import progress_bars
     from explaincheck.cli.tables import print_benchmark
 

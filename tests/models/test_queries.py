@@ -69,3 +69,10 @@ def test_a_testbed_removes_words_as_in_its_training():
     (own,), (deleted,) = predict([query], testbed), predict([query], testbed, "delete")
     assert own["predictions"] == Game(testbed, tokens, "occlude")(masks).tolist()
     assert deleted["predictions"] == Game(testbed, tokens)(masks).tolist() != own["predictions"]
+
+
+def test_a_text_of_mostly_unknown_tokens_is_answered_with_one_warning():
+    queries = [{"id": n, "tokens": list(text)} for n, text in enumerate(["a.", "很好看.", "不好"])]
+    with pytest.warns(UserWarning, match="75% of the tokens of query 2 are unknown") as told:
+        assert len(list(predict(queries, random_testbed("sealed")))) == 3
+    assert len(told) == 1
