@@ -111,7 +111,7 @@ class Drill:
         for number in count():
             if not (left := kills - struck.total()):
                 break
-            workspace, kept = self.folder / f"driver-{number}", {}
+            workspace, kept = self.folder / f"driver-{number}", dict[Path, int]()
             for stage in sorted(self.rng.sample(stages, min(left, len(stages))), key=stages.index):
                 run = self.start(workspace)
                 wait_for(stage, workspace, run)
@@ -146,7 +146,7 @@ class Drill:
                 self.outcomes.append((f"{title} stopped", "exit 3; the same command finished"))
 
     def disk(self) -> None:
-        workspace, kept = self.folder / "disk" / "workspace", {}
+        workspace, kept = self.folder / "disk" / "workspace", dict[Path, int]()
         with _small_file_system(workspace.parent):
             for stage in ("train", "explain", "report", "publish"):
                 run = self.start(workspace)

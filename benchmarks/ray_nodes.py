@@ -18,6 +18,14 @@ from explaincheck.lineage.privacy import SILENT
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 120
+# `ray start` takes workers only in the mode in which it swaps loopback for an outward address.
+START_ON_LOOPBACK = f"""
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.get_node_ip_address = lambda *_: {LOOPBACK!r}
+main()
+"""
 
 
 def free_port() -> int:
@@ -74,7 +82,8 @@ class RayNodes:
     def _start(
         self, prefix: Sequence[str], address: str, options: list[str], extra: Mapping[str, str]
     ) -> subprocess.Popen[bytes]:
-        command = [*prefix, str(Path(sys.executable).with_name("ray")), "start", "--block"]
+        ray = ["-c", START_ON_LOOPBACK] if address == LOOPBACK else ["-m", "ray.scripts.scripts"]
+        command = [*prefix, sys.executable, *ray, "start", "--block"]
         command += [f"--node-ip-address={address}", f"--object-store-memory={1 << 28}", *options]
         # Any free ports, so that several nodes fit on one address.
         command += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]

@@ -15,11 +15,13 @@ from benchmarks import floor, peers
 from benchmarks.exactness import compare_with_plain
 from benchmarks.tables import print_table
 from explaincheck.bench import speed
+from explaincheck.bench.agreement import agreement
 from explaincheck.bench.stock import STOCK, StockModel
 from explaincheck.bench.workload import TOKENS, Workload, reference_workload
 from explaincheck.game import Game
 from explaincheck.machine import this_machine
 from explaincheck.models.engine.lanes import HAS_AVX512
+from explaincheck.models.recipe import PROFILES
 from explaincheck.models.training.repeatable import repeatable
 
 PARTS = ("tables", "avx2", "exactness", "scaling")
@@ -37,13 +39,13 @@ AVX2_ONLY = {
 }
 
 
-def trained_test(workspace: Path, profile: str, recipe: dict[str, float]) -> Path:
-    settings = {"testbed.profile": profile, "testbed.recipe": recipe}
+def trained_test(workspace: Path, size: int) -> Path:
+    settings = {"testbed.recipe.size": size}
     run = explaincheck.verify(
         testbeds=["rcnn"], explainers=["random"], settings=settings, workspace=workspace
     )
     quality = run.tests[0].testbed
-    print(f"{profile}: accuracy {quality.score:.3f}, {quality.selected_share:.1%} selected")
+    print(f"Size {size}: accuracy {quality.score:.3f}, {quality.selected_share:.1%} selected")
     return run.tests[0].folder
 
 
@@ -84,7 +86,7 @@ def speed_table(title: str, workload: Workload, repeats: int, *, with_peers: boo
     for library, model in stock.items():
         masks, engine = model.last_masks(), took[f"engine {library}"]
         products = floor.operations(workload, masks) / median(rates)
-        differing = speed.agreement(workload, masks, model.answered[1]).differing
+        differing = agreement(workload, masks, model.answered[1]).differing
         rows.append([library, *(f"{x:.2f}" for x in (engine, products, engine / products))])
         rows[-1].append(str(differing))
     print_table(
@@ -130,15 +132,14 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=[*PARTS, "reference"])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--perturbations", type=int, default=1_000_000)
-    parser.add_argument("--paper-epochs", type=int, default=3, help="Lei trained for 50")
     parser.add_argument("--workspace", type=Path, default=Path("benchmarks/workspace"))
     arguments = parser.parse_args()
     parts, repeats, tests = arguments.only or PARTS, arguments.repeats, {}
     print(this_machine()["processor"], "with AVX-512" if HAS_AVX512 else "without AVX-512")
     if {"tables", "exactness"} & set(parts):
-        recipe = {"epochs": arguments.paper_epochs}
-        tests["trained, paper size"] = trained_test(arguments.workspace, "paper", recipe)
-        tests["trained, default size"] = trained_test(arguments.workspace, "small", {})
+        # Both by the default recipe: the paper profile's 50 epochs would take hours.
+        for name, profile in (("paper", PROFILES["paper"]), ("default", PROFILES["small"])):
+            tests[f"trained, {name} size"] = trained_test(arguments.workspace, profile.size)
     with repeatable(0):
         if "reference" in parts:
             speed_table("random weights", reference_workload(), repeats, with_peers=False)

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy, State
+from prefect.client.schemas.objects import State
 from prefect.schedules import Cron
 from prefect.settings import get_current_settings
-from prefect.states import Completed, Failed
+from prefect.states import Cancelled, Completed, Failed
 from prefect.types.entrypoint import EntrypointType
 
 from explaincheck.errors import ExplaincheckError, InputError
@@ -45,13 +45,28 @@ class _Logged(Progress):
         self._log.warning("%s", message)
 
 
-@flow(name="explaincheck-nightly", persist_result=False)
+def _tell_of_crash(flow: Any, flow_run: Any, state: State[Any]) -> None:
+    """Called by the process that started the night, even if that was killed."""
+    _notify("crashed", None, [redact(state.message or "Its process ended.")])
+
+
+@flow(name="explaincheck-nightly", persist_result=False, on_crashed=[_tell_of_crash])
 def nightly(
     workspace: str, settings: dict[str, Any] | None = None, folder: str | None = None
 ) -> State[Any]:
     """`settings` override params.yaml by dotted key; relative paths in them start at `folder`."""
-    place, result, fault = Workspace(workspace), None, None
-    flags = Flags(values=settings or {}, folder=folder or str(place.root))
+    place = Workspace(workspace)
+    with place.night() as free:
+        if free:
+            return _night(place, Flags(values=settings or {}, folder=folder or str(place.root)))
+    # The other night may hang, and then every later one would be skipped in silence.
+    reasons = ["The night before it is still running."]
+    _notify("skipped", None, reasons)
+    return Cancelled(message=_summary("skipped", None, reasons))
+
+
+def _night(place: Workspace, flags: Flags) -> State[Any]:
+    result, fault = None, None
     try:
         has_baseline = load_settings(place.params, flags).gate.baseline is not None
         if not has_baseline and (place.runs / record.PINNED).exists():
@@ -71,24 +86,30 @@ def nightly(
 def _announce(result: Verification | None, fault: str | None) -> State[Any]:
     reasons = [fault] if fault else failures(result.gate) if result and result.gate else []
     status = "failed" if fault or result is None else result.status
-    run_id = result.run_id if result else None
-    summary = " ".join(
-        [f"explaincheck: {f'run {run_id}' if run_id else 'a night'}: {status}.", *reasons[:5]]
-    )
     try:
         create_markdown_artifact(night_markdown(result, fault), ARTIFACT_KEY, description=status)
     finally:
         if status != "passed":
-            webhook.notify(
-                {
-                    "text": summary,
-                    "status": status,
-                    "run_id": run_id,
-                    "report": str(result.report) if result else None,
-                    "reasons": reasons,
-                }
-            )
+            _notify(status, result, reasons)
+    summary = _summary(status, result, reasons)
     return Completed(message=summary) if status == "passed" else Failed(message=summary)
+
+
+def _summary(status: str, result: Verification | None, reasons: list[str]) -> str:
+    subject = f"run {result.run_id}" if result else "a night"
+    return " ".join([f"explaincheck: {subject}: {status}.", *reasons[:5]])
+
+
+def _notify(status: str, result: Verification | None, reasons: list[str]) -> None:
+    webhook.notify(
+        {
+            "text": _summary(status, result, reasons),
+            "status": status,
+            "run_id": result.run_id if result else None,
+            "report": str(result.report) if result else None,
+            "reasons": reasons,
+        }
+    )
 
 
 def schedule(
@@ -127,9 +148,6 @@ def schedule(
                 "settings": flags.values,
                 "folder": flags.folder,
             },
-            global_limit=ConcurrencyLimitConfig(
-                limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
-            ),
             entrypoint_type=EntrypointType.MODULE_PATH,
             print_starting_message=False,
         )

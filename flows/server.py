@@ -17,7 +17,7 @@ import httpx
 import prefect.main  # noqa: F401  (it installs the console handler that `quiet_console` filters)
 from prefect.client.orchestration import get_client
 from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+from prefect.logging.handlers import APILogWorker
 from prefect.settings import (
     PREFECT_API_AUTH_STRING,
     PREFECT_API_URL,
@@ -60,8 +60,9 @@ def prefect_api(
 @contextmanager
 def quiet_console() -> Iterator[None]:
     """Prefect still sends its log to its server; the terminal is for progress and one message."""
-    loggers = [logging.getLogger(name) for name in ("", "prefect", "prefect.flow_runs")]
-    consoles = {h for one in loggers for h in one.handlers if isinstance(h, PrefectConsoleHandler)}
+    names = ("", "prefect", "prefect.flow_runs", "prefect._internal")
+    handlers = (handler for name in names for handler in logging.getLogger(name).handlers)
+    consoles = {handler for handler in handlers if isinstance(handler, logging.StreamHandler)}
 
     def not_from_prefect(entry: logging.LogRecord) -> bool:
         return not entry.name.startswith("prefect")

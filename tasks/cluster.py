@@ -88,7 +88,8 @@ class Cluster:
         self.open()
         # As an array it reaches a worker without a copy, so a task that has it loaded pays nothing.
         pickled = np.frombuffer(pickle.dumps(job), np.uint8)
-        order = Order(uuid.uuid4().hex, package_digest(), self._settings.cpus_per_task, timeout)
+        threads = self._settings.cpus_per_task
+        order = Order(uuid.uuid4().hex, package_digest(), dict(self._libraries), threads, timeout)
         return Shared(order, ray.put(pickled))
 
     def map(self, job: Shared, items: Iterable[T]) -> Iterator[tuple[T, Outcome]]:
@@ -227,6 +228,8 @@ def _outcome(fetch: Callable[[], Outcome]) -> Outcome:
         return Outcome(error="its worker died: it exited, ran out of memory or ignored run.timeout")
     except exceptions.RayError as error:
         return Outcome(error=redact(f"{type(error).__name__}: {str(error)[:300]}"))
+    if outcome.node_differs:
+        raise RunError(str(outcome.error))
     return outcome._replace(error=redact(outcome.error)) if outcome.error else outcome
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from explaincheck import storage
 from explaincheck.errors import InputError
 from explaincheck.explainers.controls import CONTROLS
 from explaincheck.explainers.registry import Reference, find_explainer
+from explaincheck.libraries import library_versions
 from explaincheck.lineage.store import Made
-from explaincheck.source_code import library_versions
 from explaincheck.tasks.adopt import PINNED
 from explaincheck.tasks.context import RunContext
 from explaincheck.tasks.plan import RECORDED, PlannedExplainer
@@ -94,21 +95,25 @@ def explainers_for(run: RunContext, test: ReadyTest) -> list[PlannedExplainer]:
             entry.name + RECORDED,
             entry.reference,
             entry.samples,
-            folders.get(storage.digest(entry.reference)),
+            folder := folders.get(storage.digest(entry.reference)),
             recorded=True,
-            unavailable=why_unavailable(entry.reference),
+            unavailable=why_unavailable(entry.reference, folder),
         )
         for entry in entries.values()
         if not entry.recorded and entry.name not in CONTROLS
     ]
 
 
-def why_unavailable(reference: Reference) -> str | None:
+def why_unavailable(reference: Reference, folder: Path | None) -> str | None:
     """A plug-in file's source is recorded, but installed code is whatever is here now."""
     try:
         same = reference.bundle or find_explainer(reference.method)[0].code == reference.code
     except InputError:
         same = False
-    if same and library_versions(reference.libraries) == reference.libraries:
-        return None
-    return "its code or libraries are no longer installed"
+    if not same or library_versions(reference.libraries) != reference.libraries:
+        return "its code or libraries are no longer installed"
+    try:
+        reference.load(folder)
+    except InputError as error:
+        return f"its recorded source does not load: {error}".rstrip(".")
+    return None

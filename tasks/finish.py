@@ -24,7 +24,8 @@ def problems_of(tests: Sequence[TestResult], error_budget: float) -> list[str]:
     """What makes a run a failure."""
     problems = []
     for test in tests:
-        for result in test.results:
+        # The baseline's form of an explainer is only a yardstick, and cannot be mended.
+        for result in (one for one in test.results if not one.recorded):
             if result.unscored > allowed_failures(error_budget, test.instances):
                 reasons = [r for r in result.unscored_reasons if not r.startswith("not attempted")]
                 problems.append(

@@ -27,6 +27,7 @@ def run_gate(
             f"nothing can be paired. Run `explaincheck verify --baseline {baseline[0]}`, which "
             "scores the baseline's tests too."
         )
+    pairings += _dropped(candidate[1], baseline[1] if baseline else ())
     checks = judge(pairings, settings.level, settings.tolerances, settings.ceilings)
     return Verdict(
         passed=all(check.passed for check in checks),
@@ -50,13 +51,24 @@ def _pairings(candidate: Sequence[Made], baseline: Sequence[Made]) -> Iterator[P
         }
         for name in dict.fromkeys([*before, *after]):
             entry, _ = after.get(name) or before[name]
+            then = _measured(test, before.get(name))
             yield Pairing(
                 test.name,
                 name,
-                _measured(test, before.get(name)),
+                # A recorded explainer may fail on new texts. The pinned test still pairs it.
+                then if then and then.score.scored else None,
                 _measured(test, after.get(name)),
                 entry.reference.specification.aims_at_shapley,
             )
+
+
+def _dropped(candidate: Sequence[Made], baseline: Sequence[Made]) -> Iterator[Pairing]:
+    """The baseline's results on tests that the candidate did not take."""
+    taken = {one.artifact.content for one in candidate}
+    for test in ready_tests(baseline):
+        if not test.pinned and test.made.artifact.content not in taken:
+            for name, found in _entries(test, baseline).items():
+                yield Pairing(test.name, name, _measured(test, found), None)
 
 
 def _identity(entry: Entry) -> str:

@@ -77,9 +77,7 @@ def load_run(run: str = record.LATEST, *, workspace: str | Path | None = None) -
 def pin(run: str = record.LATEST, *, workspace: str | Path | None = None) -> str:
     """Make a run the baseline of nightly runs and of `--baseline pinned`. Returns its id."""
     place = Workspace(workspace).require()
-    past = record.read_record(place, run)
-    if past.status == "failed":
-        raise InputError(f"Run {past.run_id} failed, so it cannot be a baseline.")
+    past = record.read_baseline(place, run)
     storage.write_bytes(place.runs / record.PINNED, f"{past.run_id}\n".encode())
     return past.run_id
 
@@ -104,7 +102,7 @@ def compare(
         )
     except ValidationError as error:
         raise InputError(f"The gate cannot use {storage.describe(error)}.") from None
-    before, after = (record.read_record(place, name) for name in (baseline, candidate))
+    before, after = record.read_baseline(place, baseline), record.read_record(place, candidate)
     return run_gate(
         gate,
         (after.run_id, artifacts_of(place, after)),

@@ -8,12 +8,13 @@ from explaincheck import storage
 from explaincheck.errors import InputError
 from explaincheck.explainers.controls import CONTROLS
 from explaincheck.explainers.registry import Reference, find_explainer
+from explaincheck.libraries import library_versions
 from explaincheck.lineage.names import check_distinct
-from explaincheck.lineage.record import RunRecord, read_record
+from explaincheck.lineage.record import RunRecord, read_baseline
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.settings.loading import Flags, load_settings
 from explaincheck.settings.schema import Custom, Explain, Settings
-from explaincheck.source_code import code_digest, library_versions
+from explaincheck.source_code import code_digest
 from explaincheck.text.sources import source_files
 from explaincheck.verification.sanity_test import SanityTest
 
@@ -143,7 +144,9 @@ def make_plan(workspace: Workspace, flags: Flags) -> Plan:
         # One of the default list is only left out, with its reason in the report.
         if all(refusals) and settings.explain.explainers != Explain().explainers:
             raise InputError(f"The explainer {explainer.name} cannot run here: {refusals[0]}.")
-    baseline = read_record(workspace, settings.gate.baseline) if settings.gate.baseline else None
+    baseline = read_baseline(workspace, settings.gate.baseline) if settings.gate.baseline else None
+    for stage in _MADE_BY:
+        made_by(stage)  # the code is read once, now, and not by many threads as the run goes
     return Plan(settings, flags, explainers, sources, baseline)
 
 

@@ -34,6 +34,8 @@ def asked_address() -> str | None:
 def connection(workers: int | None) -> Iterator[None]:
     """Enter and leave on one thread: a local Ray ends when the thread that started it does."""
     silence_telemetry()
+    # Or Ray answers SIGTERM, which is an ordinary stop, with a native stack trace.
+    os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
     address = asked_address()
     if address is None:
         # Read at import. Without it, Ray asks the routing table for an outward address.
@@ -109,18 +111,19 @@ def check_nodes(libraries: Mapping[str, str]) -> None:
     # Defined here so that it travels by value: a node may have no explaincheck at all.
     def versions() -> dict[str, str]:
         try:
+            from explaincheck import libraries as there
             from explaincheck import source_code
         except ImportError:
             return {"explaincheck": "not installed"}
         code = {"explaincheck": f"code {source_code.package_digest()[:12]}"}
-        return source_code.library_versions(names) | code
+        return there.library_versions(names) | code
 
     probe = ray.remote(num_cpus=0, max_retries=0)(versions)
     probes: dict[Any, str] = {}
     for node in ray.nodes():
         if node["Alive"] and node["Resources"].get("CPU"):
-            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-            probes[probe.options(scheduling_strategy=there).remote()] = node["NodeManagerAddress"]
+            pinned = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            probes[probe.options(scheduling_strategy=pinned).remote()] = node["NodeManagerAddress"]
     expected = {**libraries, "explaincheck": f"code {package_digest()[:12]}"}
     differences = set()
     for answer, where in probes.items():

@@ -36,7 +36,7 @@ def replay_sample(made: Sequence[Made], count: int, findings: Findings) -> None:
         for entry, one in entries_on(test, made):
             if entry.refusal:
                 continue
-            if reason := why_unavailable(entry.reference):
+            if reason := why_unavailable(entry.reference, _plugin_folder(one)):
                 findings.notes.append(f"{one.artifact.place} was not replayed: {reason}.")
                 continue
             job, rows = _job(test, entry, one, made), AttributionFile(one.folder / ATTRIBUTIONS)
@@ -61,15 +61,18 @@ def replay_sample(made: Sequence[Made], count: int, findings: Findings) -> None:
                     findings.fault(one.artifact.place, f"differs on a replay of {instance.id}")
 
 
+def _plugin_folder(attributions: Made) -> Path | None:
+    return next((Path(file).parent for file in attributions.artifact.sources), None)
+
+
 def _job(test: ReadyTest, entry: Entry, attributions: Made, made: Sequence[Made]) -> Explaining:
     recipe, place = attributions.artifact.recipe, f"{attributions.artifact.place}.fit"
     fits = [one.folder / STATE for one in made if one.artifact.place == place]
-    plugin = next(iter(attributions.artifact.sources), None)
     job = Explaining(
         test.test.testbed(engine=recipe["engine"]),
         test.manifest.removal,
         entry.reference,
-        Path(plugin).parent if plugin else None,
+        _plugin_folder(attributions),
         recipe["seed"],
         safetensors.load(fits[0].read_bytes()) if fits else {},
         entry.samples,

@@ -4,6 +4,7 @@ import faulthandler
 import pickle
 import queue
 import signal
+import socket
 import sys
 import threading
 import time
@@ -19,6 +20,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from explaincheck.errors import ExplaincheckError, InputError
+from explaincheck.libraries import library_versions
 from explaincheck.source_code import package_digest
 
 # How many unpickled jobs a worker keeps, so that it loads each model once.
@@ -44,6 +46,7 @@ class Job:
 class Order(NamedTuple):
     key: str
     code: str
+    libraries: dict[str, str]
     threads: int
     timeout: float | None
 
@@ -54,6 +57,11 @@ class Outcome(NamedTuple):
     # Bad input fails the same way every time, and is the user's to mend.
     bad_input: bool = False
     seconds: float = 0.0
+    node_differs: bool = False
+
+
+class _NodeDiffers(Exception):
+    """The cluster's fault, so it stops the run and counts against no explainer."""
 
 
 class _TimeIsUp(BaseException):
@@ -89,6 +97,8 @@ def _perform(
             return Outcome(job.run(item), seconds=time.perf_counter() - start)
     except _TimeIsUp:
         return Outcome(error=f"no answer within run.timeout, {order.timeout:g} seconds")
+    except _NodeDiffers as error:
+        return Outcome(error=str(error), node_differs=True)
     except BaseException as error:
         return Outcome(error=_describe(error), bad_input=isinstance(error, InputError))
     finally:
@@ -98,9 +108,7 @@ def _perform(
 
 def _job(order: Order, pickled: NDArray[np.uint8]) -> Job:
     if order.key not in _jobs:
-        # A node can join after the driver has checked the cluster.
-        if order.code != package_digest():
-            raise InputError("A Ray node has another version of explaincheck than the driver.")
+        _check_versions(order)
         job = pickle.loads(pickled.data)  # from our own driver
         job.prepare()
         threadpool_limits(order.threads)
@@ -111,6 +119,19 @@ def _job(order: Order, pickled: NDArray[np.uint8]) -> Job:
             _jobs.popitem(last=False)
     _jobs.move_to_end(order.key)
     return _jobs[order.key]
+
+
+def _check_versions(order: Order) -> None:
+    """A node can join after the driver has checked the cluster."""
+    expected = order.libraries | {"explaincheck": f"code {order.code[:12]}"}
+    found = library_versions(order.libraries) | {"explaincheck": f"code {package_digest()[:12]}"}
+    for name, version in found.items():
+        if version != expected[name]:
+            raise _NodeDiffers(
+                f"The cluster differs from the driver: {name} is {version} on node "
+                f"{socket.gethostname()}, but {expected[name]} here. Install the same versions "
+                "everywhere, and leave them alone during a run."
+            )
 
 
 @contextmanager

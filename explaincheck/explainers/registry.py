@@ -12,10 +12,12 @@ import numpy as np
 from pydantic import ValidationError
 
 from explaincheck import storage
+from explaincheck.bundle import Bundle, is_file_reference
 from explaincheck.errors import InputError
 from explaincheck.explainers.base import Explainer, Specification
 from explaincheck.game import Game
-from explaincheck.source_code import Bundle, code_digest, is_file_reference, library_versions
+from explaincheck.libraries import library_versions
+from explaincheck.source_code import code_digest
 
 ENTRY_POINTS = "explaincheck.explainers"
 BUILT_IN = {

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from explaincheck import storage
@@ -26,7 +27,7 @@ def gc(
 ) -> Cleaning:
     """By default every run is kept; with `keep`, the newest so many.
 
-    Baselines stay too, as do runs not yet sent to MLflow, and the work of an unfinished run.
+    Baselines stay too, as do runs not yet sent to MLflow, and work done since the last run.
     """
     if keep is not None and keep < 1:
         raise InputError("--keep must be 1 or more.")
@@ -56,7 +57,10 @@ def gc(
 
 
 def _baselines(workspace: Workspace) -> set[str]:
-    found = set()
+    found: set[str] = set()
+    with suppress(InputError):  # a schedule may name its baseline in a flag
+        gate = record.read_record(workspace, record.LATEST).gate
+        found |= {gate.baseline} if gate and gate.baseline else set()
     for name in (record.PINNED, load_settings(workspace.params, Flags()).gate.baseline):
         try:
             found.add(record.find_run(workspace, name or ""))

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from explaincheck.bundle import Bundle, is_file_reference
 from explaincheck.errors import InputError
 from explaincheck.game import Model
 from explaincheck.lineage import registry
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.models.function import FunctionModel
 from explaincheck.models.testbed import CARD, Testbed
-from explaincheck.source_code import Bundle, is_file_reference
 from explaincheck.verification.sanity_test import TESTBED
 
 

@@ -13,6 +13,7 @@ SILENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
 }
 _SECRET_NAME = re.compile(r"SECRET|PASSWORD|TOKEN$|API_KEY|ACCESS_KEY|AUTH_STRING|WEBHOOK_URL")
+_PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*):[^/\s]*@")
 _USER_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 # A shorter value could be any word of a message.
 MIN_SECRET_LENGTH = 8
@@ -20,6 +21,11 @@ MIN_SECRET_LENGTH = 8
 
 def silence_telemetry() -> None:
     os.environ.update(SILENT)
+
+
+def without_password(url: str) -> str:
+    """For an address that must still work when it is read back, which `redact` could spoil."""
+    return _PASSWORD_IN_URL.sub(r"\1@", url)
 
 
 def redact(text: str) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from explaincheck import storage
-from explaincheck.errors import InputError
+from explaincheck.errors import ExplaincheckError
 from explaincheck.lineage import record, registry, tracking
 from explaincheck.lineage.names import safe_name
-from explaincheck.lineage.privacy import redact
+from explaincheck.lineage.privacy import redact, without_password
 from explaincheck.lineage.record import Published, RunRecord
 from explaincheck.lineage.versioning import Cache
 from explaincheck.lineage.workspace import Workspace
@@ -32,16 +32,16 @@ def publish_pending(
     say: Callable[[str], None],
 ) -> None:
     """Send the newest run, and every earlier one that a fault kept from being sent."""
-    for run_id in record.run_ids(workspace):
+    for run_id in sorted(record.run_ids(workspace), key=lambda name: name != newest):
         if (workspace.runs / run_id / record.PUBLISHED).exists():
             continue
         try:
             past = record.read_record(workspace, run_id)
             _publish(workspace, settings, past, result_of(past))
-        except InputError as error:
+        except ExplaincheckError as error:
             if run_id == newest:
                 raise
-            say(f"The earlier run {run_id} cannot be sent to MLflow. {error}")
+            say(f"The earlier run {run_id} is still unsent. {error}")
 
 
 def _publish(
@@ -49,11 +49,13 @@ def _publish(
 ) -> None:
     from mlflow.entities import Metric, Param
 
-    cache, folder = Cache(workspace, settings.remote), workspace.runs / past.run_id
+    # An earlier run goes where it was meant to, unless a remote is named now.
+    cache = Cache(workspace, settings.remote or past.settings["lineage"]["remote"])
+    folder = workspace.runs / past.run_id
     # The remote first: a run that MLflow shows as ended can always be restored.
     if cache.remote:
         cache.push(past.dvc)
-    remote = redact(cache.remote) if cache.remote else None
+    remote = without_password(cache.remote) if cache.remote else None
     with tracking.client(workspace, "record the run") as api:
         for unfinished in tracking.find_runs(api, past.run_id):
             if unfinished.info.status == "RUNNING":

@@ -90,6 +90,13 @@ def read_record(workspace: Workspace, name: str) -> RunRecord:
     return storage.read_json(workspace.runs / find_run(workspace, name) / RECORD, RunRecord)
 
 
+def read_baseline(workspace: Workspace, name: str) -> RunRecord:
+    past = read_record(workspace, name)
+    if past.status == "failed":
+        raise InputError(f"Run {past.run_id} failed, so it cannot be a baseline.")
+    return past
+
+
 def read_published(workspace: Workspace, run_id: str) -> Published | None:
     path = workspace.runs / run_id / PUBLISHED
     return storage.read_json(path, Published) if path.exists() else None

@@ -5,7 +5,7 @@ import shutil
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -63,6 +63,21 @@ class Workspace:
             storage.write_bytes(holder, f"process {os.getpid()} on {socket.gethostname()}".encode())
             self._fill()
             yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def night(self) -> Iterator[bool]:
+        """Whether no other night is under way.
+
+        Prefect's own limits will not do: a server that dies mid-night never frees the slot.
+        """
+        lock = FileLock(self.private / "night")
+        with suppress(Timeout):
+            if self.exists:
+                lock.acquire(blocking=False)
+        try:
+            yield lock.is_locked or not self.exists
         finally:
             lock.release()
 

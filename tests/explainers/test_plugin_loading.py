@@ -6,10 +6,11 @@ import pytest
 from pydantic import ValidationError
 from synthetic import additive_game
 
+from explaincheck.bundle import Bundle
 from explaincheck.errors import InputError
 from explaincheck.explainers.contract import run_explainer
 from explaincheck.explainers.registry import Reference, explainer_names, find_explainer
-from explaincheck.source_code import Bundle, code_digest
+from explaincheck.source_code import code_digest
 
 FUNCTION = '''
 import numpy as np

@@ -1,6 +1,8 @@
 import pytest
 from commands import INSTANCES, by_name, lines, run
 
+import explaincheck
+
 PLUG_INS = """\
 import os, pathlib, signal, threading, time
 
@@ -44,7 +46,7 @@ def struck(first, tmp_path_factory):
     arguments = ["verify", "--test", test["folder"], "--set=run.timeout=2", "--set=run.retries=1"]
     arguments += [f"--explainer=bad.py:{name}" for name in NAMES]
     result, err = run(*arguments, "--json", cwd=folder, status=3)
-    return by_name(result["tests"][0]), err.rpartition("Error: ")[2]
+    return by_name(result["tests"][0]), err.rpartition("Error: ")[2], folder
 
 
 @pytest.mark.parametrize(
@@ -67,7 +69,18 @@ def test_a_fault_that_passes_is_retried(struck):
 
 
 def test_only_an_explainer_past_the_error_budget_fails_the_run(struck):
-    results, message = struck
+    results, message, _ = struck
     assert results["bad.py:short"]["scored"] == 0
     assert [name for name in NAMES if f"bad.py:{name}" in message] == ["short"]
     assert "shape" in message
+
+
+def test_a_failed_run_is_no_baseline(struck):
+    workspace = struck[2] / "explaincheck-workspace"
+    for use in (
+        lambda: explaincheck.pin(workspace=workspace),
+        lambda: explaincheck.compare("latest", "latest", workspace=workspace),
+        lambda: explaincheck.verify(baseline="latest", workspace=workspace),
+    ):
+        with pytest.raises(explaincheck.InputError, match="cannot be a baseline"):
+            use()

@@ -7,6 +7,11 @@ from commands import INSTANCES, SOUND, WORSE, by_name, ended, lines, run, start
 import explaincheck
 from benchmarks.faults import wait_for
 from benchmarks.small_run import contents
+from explaincheck.lineage.record import read_record
+from explaincheck.lineage.workspace import Workspace
+from explaincheck.settings.schema import Gate
+from explaincheck.tasks.gate import run_gate
+from explaincheck.tasks.results import artifacts_of
 
 
 def test_one_worker_ctrl_c_and_a_rival_run_change_no_byte(first, tmp_path):
@@ -62,6 +67,34 @@ def test_a_precision_stops_at_the_first_size_that_is_enough(first, workspace):
     assert shap["pct_misrank"]["high"] - shap["pct_misrank"]["low"] <= 20
     assert test["instances"] == 38  # no error in 25 instances leaves the interval too wide
     assert lines(test["path"])[:INSTANCES] == lines(first.result["tests"][1]["path"])
+
+
+def test_what_the_baseline_cannot_do_is_not_held_against_a_run(first, workspace, tmp_path):
+    """The old plug-in cannot run once its data file is gone; and a dropped test is noticed."""
+    plug_in, table = tmp_path / "mine.py", tmp_path / "table"
+    plug_in.write_text(SOUND.replace("    return", f"    open({str(table)!r}).close()\n    return"))
+    table.touch()
+    arguments = [*first.arguments, "--testbed=sealed", f"--explainer={plug_in}:explain"]
+    arguments += ["--workspace", workspace]
+    remote = tmp_path / "teamstore"
+    remote.touch()  # a file, where the remote needs a folder
+    unsent, _ = run(*arguments, f"--set=lineage.remote={remote}/dvc", status=3)
+    remote.unlink()
+    table.unlink()
+    plug_in.write_text(SOUND)
+    secret = {"PGPASSWORD": remote.name}
+    later, _ = run(*arguments, "--instances=30", "--baseline=latest", env=secret)
+    assert by_name(later["tests"][0])[f"{plug_in}:explain@baseline"]["unscored"] == 6
+    audit = explaincheck.audit(unsent["run_id"], workspace=workspace)
+    assert audit.passed and audit.checked["remote objects"]
+
+
+def test_a_run_without_one_of_the_baselines_tests_fails_the_gate(first):
+    whole = artifacts_of(place := Workspace(first.workspace), read_record(place, "latest"))
+    part = [one for one in whole if "rcnn" not in one.artifact.place]
+    verdict = run_gate(Gate(), ("part", part), ("whole", whole))
+    failed = {(check.test, check.kind) for check in verdict.checks if not check.passed}
+    assert failed == {(first.result["tests"][0]["name"], "complete")}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 import json
+import os
 import queue
 import signal
+import subprocess
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -10,6 +13,7 @@ import pytest
 from commands import INSTANCES, SETTINGS, SOUND, WORSE, run, start, write_reviews
 
 import explaincheck
+from explaincheck.lineage.workspace import Workspace
 
 NIGHT_SECONDS = 300
 
@@ -42,12 +46,17 @@ def test_three_nights(services, webhook, tmp_path):
     workspace, (url, messages) = tmp_path / "workspace", webhook
     plug_in.write_text(SOUND)
     settings = (f"data.source={data}", "testbed.kinds=sealed", "explain.explainers=mine.py:explain")
-    arguments = ["schedule", "--cron", "* * * * * */15", "--timezone", "Europe/Paris", *SETTINGS]
+    arguments = ["schedule", "--cron", "* * * * * */20", "--timezone", "Europe/Paris", *SETTINGS]
     arguments += [*(f"--set={one}" for one in settings), "--webhook", url, "--workspace", workspace]
     env = services.variables | {"PREFECT_RUNNER_POLL_FREQUENCY": "2"}
     with (tmp_path / "log").open("w") as log:
         server = start(*arguments, env=env, cwd=tmp_path, stdout=log, stderr=log)
     try:
+        # A night that is killed is told of, and blocks no later one.
+        holder = workspace / ".explaincheck/holder"
+        wait_until(lambda: holder.exists() and f" {server.pid} " not in holder.read_text())
+        os.kill(int(holder.read_text().split()[1]), signal.SIGKILL)
+        assert messages.get(timeout=NIGHT_SECONDS)["status"] == "crashed"
         # A night has read its inputs long before it writes its record, so they can change then.
         wait_until(lambda: len(list(workspace.glob("runs/2*"))) == 1)
         plug_in.write_text(WORSE)
@@ -68,11 +77,19 @@ def test_three_nights(services, webhook, tmp_path):
     assert [result.computed for result in second.tests[0].results] == [INSTANCES, 0, 0]
     assert [test.pinned for test in third.tests] == [False, True]
     assert len({check.test for check in third.gate.checks if check.kind == "paired"}) == 2
-    message = messages.get_nowait()
+    (message,) = [one for one in messages.queue if one["status"] not in ("skipped", "crashed")]
     assert (message["status"], message["run_id"]) == ("gate failed", second.run_id)
-    # Nights fell due while others ran, and were cancelled rather than run beside them.
-    assert "CANCELLED" in {flow_run["state_type"] for flow_run in asked(services, "flow_runs")}
     assert "Waiting for process" not in (tmp_path / "log").read_text()
+
+
+def test_a_night_is_skipped_while_another_runs(services, webhook, workspace):
+    night = f"from explaincheck.flows.nightly import *; nightly({str(workspace)!r}, return_state=1)"
+    env = os.environ | services.variables | {"EXPLAINCHECK_WEBHOOK_URL": webhook[0]}
+    with Workspace(workspace).night() as free:
+        assert free
+        subprocess.run([sys.executable, "-c", night], env=env, check=True)
+    assert webhook[1].get_nowait()["status"] == "skipped"
+    assert len(explaincheck.runs(workspace=workspace)) == 1
 
 
 def asked(services, things):
