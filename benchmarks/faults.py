@@ -30,7 +30,9 @@ STAGES = {
     "done": "runs/*/published.json",
 }
 FAULTS = ("worker", "node", "driver", "services", "disk")
-RUN_FAILED, ORPHAN_SECONDS = 3, 30
+RUN_FAILED = 3
+# Ray's agent tries for a minute to report its node's death before it ends.
+ORPHAN_SECONDS = 90
 
 
 def stage_of(workspace: Path) -> str:
@@ -52,6 +54,7 @@ class Drill:
     def __init__(self, folder: Path, seed: int) -> None:
         self.folder, self.rng = folder, random.Random(seed)
         self.arguments = small_run.prepare(folder)
+        self.orphans: list[psutil.Process] = []
         self.outcomes: list[tuple[str, str]] = []
         workspace, times = folder / "undisturbed", []
         run = small_run.start(self.arguments, workspace)
@@ -119,7 +122,7 @@ class Drill:
                 if run.poll() is not None or stage_of(workspace) == "done":
                     small_run.finish(run)
                     break
-                _kill_driver(run)
+                self.orphans += _kill_driver(run)
                 struck[stage_of(workspace)] += 1
                 kept = finished_work(workspace) | kept
             self.check(self.start(workspace), workspace, kept)
@@ -169,15 +172,19 @@ def _busy_workers(run: subprocess.Popen[str], task: str) -> list[psutil.Process]
     raise AssertionError(f"The run ended before a worker could be killed: {run.communicate()[1]}")
 
 
-def _kill_driver(run: subprocess.Popen[str]) -> None:
-    family = psutil.Process(run.pid).children(recursive=True)
-    run.kill()
-    run.wait()
+def _kill_driver(run: subprocess.Popen[str]) -> list[psutil.Process]:
+    """Returns the processes that it had started."""
+    with run:
+        family: list[psutil.Process] = psutil.Process(run.pid).children(recursive=True)
+        run.kill()
+    return family
+
+
+def _expect_gone(orphans: list[psutil.Process]) -> None:
     deadline = time.monotonic() + ORPHAN_SECONDS
-    while (alive := list(filter(_is_alive, family))) and time.monotonic() < deadline:
+    while (alive := list(filter(_is_alive, orphans))) and time.monotonic() < deadline:
         time.sleep(0.1)
-    assert not alive, f"processes outlived the driver: {[one.cmdline() for one in alive]}"
-    run.communicate()
+    assert not alive, f"processes outlived the driver: {[one.cmdline()[:3] for one in alive]}"
 
 
 def _is_alive(process: psutil.Process) -> bool:
@@ -218,6 +225,7 @@ def run_drills(faults: Sequence[str], kills: int, seed: int) -> list[tuple[str, 
             strike: Callable[..., None] = getattr(drill, fault)
             strike(kills) if fault == "driver" else strike()
             print(*drill.outcomes[-1], sep=": ", flush=True)
+        _expect_gone(drill.orphans)
     return drill.outcomes
 
 

@@ -19,3 +19,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
+
+
+def pytest_collection_modifyitems(items):
+    """The slow tests first, so that none is left to run alone at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "pipeline")

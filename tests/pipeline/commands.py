@@ -19,6 +19,7 @@ SMALL = {
     "testbed.recipe.learning_rate": 0.01,
     "test.instances": INSTANCES,
     "explain.samples": 200,
+    "explain.custom.l2x": "{method: l2x, options: {size: 8, epochs: 1}}",
 }
 SETTINGS = [word for key, value in SMALL.items() for word in ("--set", f"{key}={value}")]
 SOUND = """\

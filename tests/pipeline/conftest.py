@@ -1,10 +1,12 @@
+import json
 import os
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from commands import SETTINGS, run, write_reviews
+from commands import LABEL, SETTINGS, run, write_reviews
+from filelock import FileLock
 
 from benchmarks.own_services import OwnServices
 
@@ -12,10 +14,17 @@ from benchmarks.own_services import OwnServices
 @pytest.fixture(scope="session")
 def first(tmp_path_factory):
     """A run with the default explainers and testbeds, which starts its own servers."""
-    folder = tmp_path_factory.mktemp("first")
-    data, workspace = write_reviews(folder / "reviews.csv"), folder / "workspace"
-    arguments = ["verify", data, "--label", "stars @ 5 (avg)", *SETTINGS, "--json"]
-    result, _ = run(*arguments, "--workers", 2, "--workspace", workspace)
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own  # made once for all
+    data, workspace, answer = (folder / n for n in ("reviews.csv", "first", "first.json"))
+    arguments = ["verify", data, "--label", LABEL, *SETTINGS, "--json"]
+    with FileLock(folder / "first.lock"):
+        if not answer.exists():
+            write_reviews(data)
+            answer.write_text(
+                json.dumps(run(*arguments, "--workers=2", "--workspace", workspace)[0])
+            )
+    result = json.loads(answer.read_text())
     return SimpleNamespace(data=data, workspace=workspace, arguments=arguments, result=result)
 
 
