@@ -18,6 +18,7 @@ from explaincheck.lineage.privacy import redact, silence_telemetry
 from explaincheck.source_code import package_digest
 
 CONNECT_SECONDS = 10
+JOIN_ATTEMPTS = 4
 PROBE_SECONDS = 120
 LOOPBACK = "127.0.0.1"
 # Ray puts sockets some 70 characters below its folder, and a socket's path holds about 100.
@@ -98,7 +99,15 @@ def _join(address: str, stack: ExitStack) -> None:
                 "Start it, or unset RAY_ADDRESS to run locally."
             ) from None
     stack.callback(ray.shutdown)
-    ray.init(address=address, logging_level=logging.ERROR)
+    # The process that a ray:// server forks for each client now and then dies as it starts.
+    for attempts_left in reversed(range(JOIN_ATTEMPTS)):
+        try:
+            ray.init(address=address, logging_level=logging.ERROR)
+            return
+        except ConnectionAbortedError:
+            if not attempts_left:
+                raise
+            ray.shutdown()
 
 
 def check_nodes(libraries: Mapping[str, str]) -> None:
