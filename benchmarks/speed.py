@@ -147,14 +147,15 @@ def main() -> None:
             speed_table("random weights", reference_workload(), repeats)
             for name, folder in tests.items():
                 speed_table(name, speed.trained_workload(folder), repeats)
-        if "exactness" in parts:
-            exactness_table(tests, arguments.perturbations)
     if "scaling" in parts:
         scaling_table(repeats)
     if "avx2" in parts and HAS_AVX512:
         print(flush=True)
         command = ["-m", "benchmarks.speed", "--only", "reference", "--repeats", str(repeats)]
         subprocess.run([sys.executable, *command], env=os.environ | AVX2_ONLY, check=True)
+    if "exactness" in parts:
+        with repeatable(0):
+            exactness_table(tests, arguments.perturbations)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`verify`: holds the workspace and the servers around one run of the main flow."""
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from explaincheck import storage
-from explaincheck.errors import RunError
+from explaincheck.errors import InputError, RunError
 from explaincheck.lineage.publishing import publish_pending
 from explaincheck.lineage.record import new_run_id
 from explaincheck.lineage.workspace import Workspace
@@ -23,6 +24,7 @@ from explaincheck.verification.result import Verification
 if TYPE_CHECKING:
     from explaincheck.tasks.forecast import Forecast
 
+FULL_BELOW_BYTES = 1 << 22
 # The setting that each argument of `verify` stands for.
 _KEYS = {
     "data": "data.source",
@@ -100,7 +102,7 @@ def _flags(arguments: Mapping[str, Any], settings: Mapping[str, Any] | None) -> 
 
 
 def verify_with_flags(workspace: Workspace, flags: Flags, progress: Progress) -> Verification:
-    with _explaining_disk_faults(), workspace.held(progress.say):
+    with _explaining_disk_faults(workspace), workspace.held(progress.say):
         flags = flags.model_copy(update={"params_digest": storage.file_digest(workspace.params)})
         return _run(workspace, make_plan(workspace, flags), progress)
 
@@ -140,12 +142,22 @@ def _run(workspace: Workspace, plan: Plan, progress: Progress) -> Verification:
 
 
 @contextmanager
-def _explaining_disk_faults() -> Iterator[None]:
+def _explaining_disk_faults(workspace: Workspace) -> Iterator[None]:
+    resume = "Finished work is kept, and the same command goes on from there."
     try:
         yield
-    except OSError as error:
+    except InputError:
+        raise
+    except Exception as error:
+        # Prefect, DVC and SQLite each fail in a way of their own on a full disk.
+        if workspace.exists and shutil.disk_usage(workspace.root).free < FULL_BELOW_BYTES:
+            raise RunError(
+                f"The disk is full at {workspace.root}. Free some space. {resume}",
+                getattr(error, "result", None),
+            ) from error
+        if not isinstance(error, OSError):
+            raise
         where = f" ({error.filename})" if error.filename else ""
         raise RunError(
-            f"The run could not go on: {error.strerror or error}{where}. Finished work is kept, "
-            "and the same command goes on from there."
+            f"The run could not go on: {error.strerror or error}{where}. {resume}"
         ) from error
