@@ -118,7 +118,10 @@ class Drill:
             for stage in sorted(self.rng.sample(stages, min(left, len(stages))), key=stages.index):
                 run = self.start(workspace)
                 wait_for(stage, workspace, run)
-                time.sleep(self.rng.uniform(0, self.seconds[stage]))
+                # A resumed run is quicker, so the blow must not wait for the next stage.
+                moment = time.monotonic() + self.rng.uniform(0, 0.6 * self.seconds[stage])
+                while time.monotonic() < moment and stage_of(workspace) == stage:
+                    time.sleep(0.01)
                 if run.poll() is not None or stage_of(workspace) == "done":
                     small_run.finish(run)
                     break
