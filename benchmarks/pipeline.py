@@ -3,7 +3,6 @@
 import argparse
 import json
 import multiprocessing
-import resource
 import shutil
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from statistics import median
 from threadpoolctl import threadpool_limits
 
 import explaincheck
+from benchmarks.memory import peak_bytes
 from benchmarks.tables import print_table
 from explaincheck import storage
 from explaincheck.explainers.registry import find_explainer
@@ -82,9 +82,8 @@ def measure_stage(folder: str, explainer: str, workers: int) -> dict[str, float]
             workspace=workspace,
             progress=watch,
         )
-    kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     wall = watch.last - watch.first
-    return {"wall": wall, "cpu": time.process_time(), "megabytes": kilobytes * 1024 / 1e6}
+    return {"wall": wall, "cpu": time.process_time(), "megabytes": peak_bytes() / 1e6}
 
 
 def stage(folder: Path, explainer: str, workers: int) -> dict[str, float]:

@@ -1,12 +1,12 @@
 """One size of problem, in its own process. Usage: python -m THIS TOKENS SAMPLES REPEATS"""
 
 import json
-import resource
 import sys
 from statistics import median
 
 import numpy as np
 
+from benchmarks.memory import peak_bytes
 from explaincheck.bench.speed import cpu_seconds, on_engine
 from explaincheck.bench.workload import reference_workload
 from explaincheck.explainers.sampling import random_masks
@@ -25,8 +25,7 @@ def measure(tokens: int, samples: int, repeats: int) -> dict[str, float]:
         seconds = median(cpu_seconds(lambda: Game(*workload)(masks)) for _ in range(repeats))
         for name in EXPLAINERS:
             on_engine(name, workload, samples)
-    kilobytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"seconds": seconds, "gigabytes": kilobytes * 1024 / 1e9}
+    return {"seconds": seconds, "gigabytes": peak_bytes() / 1e9}
 
 
 if __name__ == "__main__":

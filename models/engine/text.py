@@ -14,7 +14,7 @@ from explaincheck.models.vocabulary import OCCLUDED, Ids
 # Below these, a draft saves less than its checks cost.
 MIN_DRAFT_ROWS, MIN_DRAFT_SIZE = 1024, 48
 PROBE_ROWS = 48
-# A row is done again if a logit is within SAFETY times the largest error seen.
+# A logit is done again if it is within SAFETY times the largest error seen.
 SAFETY, LEAST_ERROR = 4.0, 1e-5
 
 
@@ -49,16 +49,19 @@ class EngineText:
 
     def selection_logits(self, masks: Masks, *, draft: bool = False) -> Array:
         """Meaningful where `masks` is true. A draft multiplies in 16-bit integers."""
-        weights, size = self._weights, len(self._weights.lower.gate_bias)
-        if weights.chosen is not None:
-            logits = np.where(weights.chosen[self._ids], np.float32(1), np.float32(-1))
+        if (chosen := self._weights.chosen) is not None:
+            logits = np.where(chosen[self._ids], np.float32(1), np.float32(-1))
             return np.broadcast_to(logits, masks.shape)
-        masks = np.require(masks, bool, ["C", "W"])
-        logits = np.full((len(masks), masks.shape[1] + 1), weights.selector_bias, np.float32)
+        return self._read(masks, masks, draft)
+
+    def _read(self, rightward: Masks, leftward: Masks, draft: bool) -> Array:
+        """Each of the selector's directions reads masks of its own."""
+        weights, size = self._weights, len(self._weights.lower.gate_bias)
+        logits = np.full((len(rightward), len(self._ids) + 1), weights.selector_bias, np.float32)
         states, mixed = aligned_zeros(walk.BLOCK, 3 * size), aligned_zeros(TILE_ROWS, size)
-        for side, reverse in enumerate((False, True)):
+        for side, (masks, reverse) in enumerate(((rightward, False), (leftward, True))):
             walk.add_selection_logits(
-                masks,
+                np.require(masks, bool, ["C", "W"]),
                 np.argsort(row_keys(masks[:, ::-1] if reverse else masks)),
                 self._occlude,
                 reverse,
@@ -80,19 +83,25 @@ class EngineText:
         return masks & (self.selection_logits(masks) >= 0)
 
     def _checked_draft(self, masks: Masks) -> Array:
-        """Only a logit's sign counts, so only rows near the threshold need full precision.
+        """Only a logit's sign counts, so only those near the threshold need full precision.
 
-        How near is measured, not assumed: on evenly spread rows, and on every row done again.
+        How near is measured, not assumed: on evenly spread rows, and on all that is done again.
         """
         logits = self.selection_logits(masks, draft=True)
-        nearest = np.where(masks, np.abs(logits), np.inf).min(1, initial=np.inf)
-        done = np.zeros(len(masks), bool)
+        nearness = np.where(masks, np.abs(logits), np.float32(np.inf))
         rows, error = np.linspace(0, len(masks) - 1, PROBE_ROWS).astype(int), LEAST_ERROR
+        doubted = masks[rows]
         while len(rows):
-            exact = self.selection_logits(masks[rows])
-            error = max(error, np.abs(exact - logits[rows])[masks[rows]].max(initial=0))
-            logits[rows], done[rows] = exact, True
-            rows = np.flatnonzero(~done & ~(nearest > SAFETY * error))
+            # Neither direction need read past the last token in doubt.
+            rightward = masks[rows] & np.logical_or.accumulate(doubted[:, ::-1], 1)[:, ::-1]
+            leftward = masks[rows] & np.logical_or.accumulate(doubted, 1)
+            exact, known = self._read(rightward, leftward, draft=False), rightward & leftward
+            error = max(error, float(np.abs(exact - logits[rows])[known].max(initial=0)))
+            logits[rows] = np.where(known, exact, logits[rows])
+            nearness[rows] = np.where(known, np.inf, nearness[rows])
+            doubted = ~(nearness > min(SAFETY * error, 1e30))
+            rows = np.flatnonzero(doubted.any(1))
+            doubted = doubted[rows]
         return logits
 
     def predict_from(self, selections: Masks) -> Floats:
