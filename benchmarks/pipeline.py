@@ -74,7 +74,7 @@ def measure_stage(folder: str, explainer: str, workers: int) -> dict[str, float]
     """One whole `verify`, with Prefect, DVC and MLflow. The controls' tasks are in its time."""
     watch = Stopwatch()
     with tempfile.TemporaryDirectory() as workspace:
-        explaincheck.verify(
+        run = explaincheck.verify(
             tests=[folder],
             explainers=[explainer],
             samples=SAMPLES,
@@ -83,7 +83,8 @@ def measure_stage(folder: str, explainer: str, workers: int) -> dict[str, float]
             progress=watch,
         )
     wall = watch.last - watch.first
-    return {"wall": wall, "cpu": time.process_time(), "megabytes": peak_bytes() / 1e6}
+    busy = sum(result.seconds for result in run.tests[0].results) / workers / wall
+    return {"wall": wall, "busy": busy, "cpu": time.process_time(), "megabytes": peak_bytes() / 1e6}
 
 
 def stage(folder: Path, explainer: str, workers: int) -> dict[str, float]:
@@ -96,15 +97,23 @@ def throughput_table(test: SanityTest, scratch: Path, per_worker: int, repeats: 
     rows = []
     for workers in (1, 2):
         folder = resized(test, per_worker * workers, scratch / f"workers-{workers}")
-        pairs = [
-            (pool_seconds(folder, workers), stage(folder, EXPLAINER, workers)["wall"])
-            for _ in range(repeats)
-        ]
-        pool, ours = map(median, zip(*pairs, strict=True))
+        trials = []
+        for _ in range(repeats):
+            pool, found = pool_seconds(folder, workers), stage(folder, EXPLAINER, workers)
+            trials.append((pool, found["wall"], found["busy"]))
+        pool, ours, busy = map(median, zip(*trials, strict=True))
         rows.append(
             [workers, per_worker * workers, f"{pool:.1f}", f"{ours:.1f}", f"{pool / ours:.0%}"]
         )
-    header = ["Workers", "Instances", "Pool, seconds", "Stage, seconds", "Throughput"]
+        rows[-1].append(f"{busy:.0%}")
+    header = [
+        "Workers",
+        "Instances",
+        "Pool, seconds",
+        "Stage, seconds",
+        "Throughput",
+        "Workers busy",
+    ]
     print_table(f"{EXPLAINER} at {SAMPLES:,} samples, median of {repeats}", header, rows)
 
 
