@@ -27,8 +27,8 @@ benchmarks: $(READY)
 $(READY): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet '$(TORCH)' '$(shell grep '^uv==' requirements.lock)'
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock \
-		--editable '.[demo,dev,bench,cluster]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+		--constraint requirements.lock --editable '.[demo,dev,bench,cluster]'
 	touch $@
 
 # The CUDA libraries are left out: torch pins them itself, and only its CUDA builds need them.
