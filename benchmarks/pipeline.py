@@ -132,7 +132,7 @@ def driver_table(test: SanityTest, scratch: Path, sizes: list[int]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["throughput", "driver"])
-    parser.add_argument("--per-worker", type=int, default=100, help="instances")
+    parser.add_argument("--per-worker", type=int, default=60, help="instances")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--sizes", type=int, nargs=2, default=[5_000, 50_000])
     parser.add_argument("--workspace", type=Path, default=Path("benchmarks/workspace"))
