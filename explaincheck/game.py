@@ -1,12 +1,17 @@
 """The game: a model, a text and a way of removing words, seen as a function of masks."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from explaincheck.errors import InputError, ModelError
+from explaincheck.text.passage import Passage
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 Masks = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -33,11 +38,41 @@ class Model(Protocol):
         """A function from masks over `tokens` to one number, or one row of classes, per mask."""
 
 
+def usual_removal(model: Model) -> Removal:
+    """As a testbed was trained; deletion for a model that states none."""
+    return getattr(model, "removal", "delete")
+
+
+def kind_of(model: Model) -> str:
+    return getattr(
+        model, "kind", "differentiable" if hasattr(model, "differentiable") else "function"
+    )
+
+
+@dataclass(frozen=True)
+class Differentiable:
+    """A model on one text, as a function of word vectors, in evaluation mode.
+
+    `inputs` and `baseline` have shape (1, vectors, size). `owners` gives each vector's feature,
+    or -1 for one that is no feature. `forward` maps a batch of inputs to a prediction for each.
+    """
+
+    inputs: "Tensor"
+    baseline: "Tensor"
+    owners: NDArray[np.intp]
+    forward: Callable[["Tensor"], "Tensor"]
+    # True when features without a vector were dropped by a selection that has no gradient.
+    hard_selection: bool = False
+    # The network as modules that are each used once, for the rules of "deeplift" or "lrp".
+    layered: Callable[[Literal["deeplift", "lrp"]], "nn.Module"] | None = None
+
+
 class Game:
     """Maps a Boolean matrix (a row per perturbation, true means kept) to a prediction per row.
 
-    With classes, the prediction is the probability of the class predicted on the whole text.
-    `queries` counts the rows asked for, and `model_calls` the rows that reached the model.
+    With classes, the prediction is the probability of the class predicted on the whole text,
+    or of `target`. `queries` counts the rows asked for, and `model_calls` those that reached
+    the model.
     """
 
     def __init__(
@@ -48,6 +83,7 @@ class Game:
         *,
         instance: str | None = None,
         batch_size: int | None = None,
+        target: int | None = None,
     ) -> None:
         if removal not in ("delete", "occlude"):
             raise InputError(f"Unknown removal {removal!r}. Use 'delete' or 'occlude'.")
@@ -56,49 +92,65 @@ class Game:
         batch_size = model.batch_size if batch_size is None else batch_size
         if batch_size < 1:
             raise InputError(f"A batch size must be at least 1, not {batch_size}.")
-        self.tokens = tuple(tokens)
+        self.tokens = Passage.of(tokens)
         self.instance = instance
         self.n_features = len(self.tokens)
         self.removal = removal
         self.queries = 0
         self.model_calls = 0
         self._respond = model.responder(self.tokens, removal)
-        self._model_name = model.name
+        self.model = model
         rows_that_fit = max(1, MAX_BATCH_CELLS // max(1, self.n_features))
-        self._batch_size = min(batch_size, rows_that_fit)
+        self.batch_size = min(batch_size, rows_that_fit)
 
         whole = np.ones((1, self.n_features), dtype=bool)
-        outputs, again = self._outputs(whole)[0], self._outputs(whole)[0]
+        outputs, again = self.outputs(whole)[0], self.outputs(whole)[0]
         if outputs.shape != again.shape or np.abs(outputs - again).max() > REPEAT_TOLERANCE:
             raise ModelError(
                 f"{self._subject} gave two answers to the same text. "
                 "Put it in evaluation mode, so that dropout is off."
             )
-        self._width = len(outputs)
-        self.target = int(outputs.argmax())
+        self.n_outputs = len(outputs)
+        if target is not None and not 0 <= target < self.n_outputs:
+            raise InputError(f"{self._subject} has outputs 0 to {len(outputs) - 1}, not {target}.")
+        self.target = int(outputs.argmax()) if target is None else target
         self.prediction = float(outputs[self.target])
 
     def __call__(self, masks: ArrayLike) -> Floats:
         """Predictions of shape (rows,) for masks of shape (rows, n_features)."""
+        return self._answers(masks, lambda outputs: outputs[:, self.target])
+
+    def classes_of(self, masks: ArrayLike) -> Floats:
+        """The number of the likeliest class for each mask."""
+        return self._answers(masks, lambda outputs: outputs.argmax(1))
+
+    def _answers(self, masks: ArrayLike, read: Callable[[Floats], ArrayLike]) -> Floats:
         rows = self._checked(masks)
         first, inverse = distinct_rows(rows)
         self.queries += len(rows)
         self.model_calls += len(first)
         values = np.empty(len(first))
-        for start in range(0, len(first), self._batch_size):
-            batch = slice(start, start + self._batch_size)
-            outputs = self._outputs(rows[first[batch]])
-            if outputs.shape[1] != self._width:
+        for start in range(0, len(first), self.batch_size):
+            batch = slice(start, start + self.batch_size)
+            outputs = self.outputs(rows[first[batch]])
+            if outputs.shape[1] != self.n_outputs:
                 raise ModelError(
-                    f"{self._subject} returned {outputs.shape[1]} columns after {self._width}."
+                    f"{self._subject} returned {outputs.shape[1]} columns after {self.n_outputs}."
                 )
-            values[batch] = outputs[:, self.target]
+            values[batch] = read(outputs)
         return values[inverse]
+
+    def differentiable(self) -> Differentiable:
+        """For gradient methods. They add the passes that they make to `model_calls`."""
+        if not hasattr(self.model, "differentiable"):
+            raise InputError(f"{self._subject} gives only predictions, and no gradients.")
+        view: Differentiable = self.model.differentiable(self.tokens, self.target)
+        return view
 
     @property
     def _subject(self) -> str:
         place = f", on instance {self.instance}," if self.instance else ""
-        return f"Model {self._model_name}{place}"
+        return f"Model {self.model.name}{place}"
 
     def _checked(self, masks: ArrayLike) -> Masks:
         expected = f"Masks must have shape (rows, {self.n_features})"
@@ -116,7 +168,8 @@ class Game:
             raise InputError("Masks may hold only 0 and 1, or false and true.")
         return rows.astype(bool)
 
-    def _outputs(self, masks: Masks) -> Floats:
+    def outputs(self, masks: Masks) -> Floats:
+        """The model's checked answer to one batch, of shape (rows, outputs). It is not counted."""
         try:
             answer = self._respond(masks)
         except ModelError as error:

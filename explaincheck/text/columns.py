@@ -18,6 +18,7 @@ LABEL_NAMES = frozenset(
     {"label", "labels", "goldlabel", "class", "target", "y", "sentiment", "polarity"}
     | {"rating", "stars", "starrating", "score", "overall"}
 )
+PAIR_NAMES = (("premise", "hypothesis"), ("sentence1", "sentence2"), ("sentencea", "sentenceb"))
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|idx|index|uuid)|unnamed: \d+|__.*__|#)|.*[a-z]I[dD]")
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}")
 _SAMPLE_ROWS = 500
@@ -42,6 +43,23 @@ def find_column(table: Table, name: str, flag: str) -> Column:
     raise InputError(
         f"{table.path} has no column {quote(name)}. Give {flag} one of: {_names(table.columns)}."
     )
+
+
+def usual_pair(table: Table, taken: Sequence[Column]) -> list[Column]:
+    """The two columns of a pair, if they have usual names and no column is called a text."""
+    free = {bare_name(column.name): column for column in _free(table, taken)}
+    for names in () if free.keys() & TEXT_NAMES else PAIR_NAMES:
+        if free.keys() >= set(names):
+            return [free[name] for name in names]
+    return []
+
+
+def text_and_second(text: str | Sequence[str] | None) -> tuple[str | None, str | None]:
+    """--text is given once, or twice for a pair."""
+    names = [text] if isinstance(text, str) else list(text or ())
+    if len(names) > 2:
+        raise InputError(f"--text names one column, or the two of a pair, not {len(names)}.")
+    return names[0] if names else None, names[1] if names[1:] else None
 
 
 def choose_text(table: Table, taken: Sequence[Column]) -> tuple[Column, list[str]]:

@@ -15,7 +15,7 @@ from explaincheck.errors import InputError
 from explaincheck.text import limits
 from explaincheck.text.beer import beer_corpus, has_beer_columns
 from explaincheck.text.cebab import cebab_corpus, has_cebab_columns
-from explaincheck.text.columns import choose_label, choose_text, find_column
+from explaincheck.text.columns import choose_label, choose_text, find_column, usual_pair
 from explaincheck.text.corpus import Corpus
 from explaincheck.text.demo import demo_corpus
 from explaincheck.text.formats import read_table
@@ -44,12 +44,21 @@ class Dataset:
     notes: tuple[str, ...]
     # The sha256 of the texts and labels, whatever the format and the column names.
     digest: str
+    # For pairs, the second text of each row and their column.
+    seconds: tuple[str, ...] = ()
+    second_column: str | None = None
+
+    @property
+    def whole_texts(self) -> Sequence[str]:
+        """A pair's two texts are joined."""
+        return list(map(" ".join, zip(self.texts, self.seconds, strict=False))) or self.texts
 
 
 def read_dataset(
     source: str | Path,
     *,
     text: str | None = None,
+    second: str | None = None,
     labels: Sequence[str] = (),
     group: str | None = None,
     task: Task = "auto",
@@ -58,7 +67,7 @@ def read_dataset(
     if task not in get_args(Task):
         raise InputError(f"{task!r} is not a task. Give --task classes or --task rating.")
     labels = [labels] if isinstance(labels, str) else labels
-    corpus = _load(source, [name for name in (text, *labels, group) if name])
+    corpus = _load(source, [name for name in (text, second, *labels, group) if name])
     table = corpus.table
     if len(table.columns) == 1:
         raise InputError(
@@ -71,34 +80,49 @@ def read_dataset(
     found = [find_column(table, name, "--label") for name in labels or corpus.labels]
     label_columns = list({column.name: column for column in found}.values())
     taken = [*label_columns, *filter(None, [group_column])]
-    text_column, notes = _text_column(table, text or corpus.text, taken)
-    if any(column is text_column for column in label_columns):
-        raise InputError(
-            f"{quote(text_column.name)} cannot be both the text and a label. "
-            "Name different columns with --text and --label."
-        )
+    columns, notes = _text_columns(table, text or corpus.text, second, taken)
+    for column in columns:
+        if any(column is label for label in label_columns):
+            raise InputError(
+                f"{quote(column.name)} cannot be both the text and a label. "
+                "Name different columns with --text and --label."
+            )
     if not label_columns:
-        label_column, label_notes = choose_label(table, [text_column, *taken])
+        label_column, label_notes = choose_label(table, [*columns, *taken])
         label_columns, notes = [label_column], notes + label_notes
-    texts = _texts(table, text_column)
+    texts = _rows(table, columns)
     read = []
     for column in label_columns:
         label, label_notes = read_label(table, column, list(texts), task, corpus.scale)
         read.append(label)
         notes += label_notes
-    return _assemble(str(source), table, text_column, texts, read, group_column, notes)
+    return _assemble(str(source), table, columns, texts, read, group_column, notes)
 
 
-def read_pool(source: str | Path, *, text: str | None = None) -> Dataset:
-    """Read texts without labels, from any dataset or from a .txt file with one text a line."""
-    corpus = _load(source, [text] if text else [], plain_lines=True)
+def read_pool(
+    source: str | Path,
+    *,
+    text: str | None = None,
+    second: str | None = None,
+    pairs: bool | None = False,
+) -> Dataset:
+    """Read texts without labels, from any dataset or from a .txt file with one text a line.
+
+    `pairs` says whether the rows must be pairs. With None they may be.
+    """
+    corpus = _load(source, [name for name in (text, second) if name], plain_lines=True)
     table = corpus.table
     # With one column there is no choice, and any --text was meant for the labelled file.
     if len(table.columns) == 1:
         text = table.columns[0].name
-    column, notes = _text_column(table, text or corpus.text, [])
+    columns, notes = _text_columns(table, text or corpus.text, second, [])
+    if pairs is not None and pairs != (len(columns) == 2):
+        raise InputError(
+            f"{source} and the labelled file must both hold pairs, or both single texts. Give "
+            "their columns the same names, and name those with --text."
+        )
     group_column = find_column(table, corpus.group, "--group") if corpus.group else None
-    return _assemble(str(source), table, column, _texts(table, column), [], group_column, notes)
+    return _assemble(str(source), table, columns, _rows(table, columns), [], group_column, notes)
 
 
 def _load(source: str | Path, wanted: Sequence[str], *, plain_lines: bool = False) -> Corpus:
@@ -118,10 +142,30 @@ def _load(source: str | Path, wanted: Sequence[str], *, plain_lines: bool = Fals
     return Corpus(tables[0])
 
 
-def _text_column(
-    table: Table, name: str | None, taken: Sequence[Column]
-) -> tuple[Column, list[str]]:
-    return (find_column(table, name, "--text"), []) if name else choose_text(table, taken)
+def _text_columns(
+    table: Table, name: str | None, second: str | None, taken: Sequence[Column]
+) -> tuple[list[Column], list[str]]:
+    """One column, or the two of a pair."""
+    if second:
+        columns = [find_column(table, one, "--text") for one in (name, second) if one]
+        if len(columns) < 2 or columns[0] is columns[1]:
+            raise InputError("A pair needs two different columns. Give --text once for each.")
+        return columns, []
+    if name:
+        return [find_column(table, name, "--text")], []
+    if pair := usual_pair(table, taken):
+        return pair, [f"Each row is a pair: {quote_all(column.name for column in pair)}."]
+    column, notes = choose_text(table, taken)
+    return [column], notes
+
+
+def _rows(table: Table, columns: Sequence[Column]) -> dict[int, tuple[str, ...]]:
+    """The rows in which no text is blank."""
+    parts = [_texts(table, column) for column in columns]
+    rows = {row: tuple(p[row] for p in parts) for row in parts[0] if all(row in p for p in parts)}
+    if not rows:
+        raise InputError(f"{table.path}: no row has both texts. Check the columns of --text.")
+    return rows
 
 
 def _texts(table: Table, column: Column) -> dict[int, str]:
@@ -153,8 +197,8 @@ def _plain(text: str) -> str:
 def _assemble(
     source: str,
     table: Table,
-    text_column: Column,
-    texts: Mapping[int, str],
+    columns: Sequence[Column],
+    texts: Mapping[int, tuple[str, ...]],
     labels: Sequence[Label],
     group_column: Column | None,
     notes: Sequence[str],
@@ -170,26 +214,31 @@ def _assemble(
     skipped = Counter(table.skipped)
     skipped["empty text"] = len(table.positions) - len(texts)
     skipped["no label"] = len(texts) - len(rows)
-    ids = _ids(table, rows)
+    paired = len(columns) == 2
+    ids = _ids(table, rows, ("id", "pairid", "pair_id") if paired else ("id",))
     groups = [group_column.cells[row] if group_column else None for row in rows]
-    kept_texts = tuple(texts[row] for row in rows)
+    kept_texts, *seconds = zip(*(texts[row] for row in rows), strict=True) if rows else [()]
+    if paired and not group_column:
+        groups = list(kept_texts)  # pairs that share their first text are related
     return Dataset(
         source=source,
-        text_column=text_column.name,
+        text_column=columns[0].name,
+        seconds=seconds[0] if seconds else (),
+        second_column=columns[1].name if paired else None,
         ids=ids,
         texts=kept_texts,
         groups=tuple(group or own for group, own in zip(groups, ids, strict=True)),
         labels=tuple(labels),
         skipped=dict(+skipped),
         notes=(*table.notes, *notes),
-        digest=_digest(kept_texts, labels),
+        digest=_digest([text for row in rows for text in texts[row]], labels),
     )
 
 
-def _ids(table: Table, rows: Sequence[int]) -> tuple[str, ...]:
+def _ids(table: Table, rows: Sequence[int], names: Sequence[str]) -> tuple[str, ...]:
     """The file's own ids where every row has a different one, or else the rows' positions."""
     for column in table.columns:
-        if fold(column.name) == "id":
+        if fold(column.name) in names:
             ids = tuple(column.cells[row] or "" for row in rows)
             if len(set(ids) - {""}) == len(rows):
                 return ids

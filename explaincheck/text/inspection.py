@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from explaincheck.text.columns import text_and_second
 from explaincheck.text.dataset import Dataset, Label, Task, read_dataset
 from explaincheck.text.split import duplicate_key, training_problems
 from explaincheck.text.tokens import split_tokens
@@ -40,6 +41,7 @@ class Example:
     id: str
     text: str
     labels: dict[str, str | float | None]
+    second: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,26 +67,27 @@ class Inspection:
 def inspect(
     data: str | Path,
     *,
-    text: str | None = None,
+    text: str | Sequence[str] | None = None,
     labels: Sequence[str] = (),
     group: str | None = None,
     task: Task = "auto",
 ) -> Inspection:
     """Read a dataset as a run would, and describe it. A file too small to train on is accepted."""
-    dataset = read_dataset(data, text=text, labels=labels, group=group, task=task)
+    first, second = text_and_second(text)
+    dataset = read_dataset(data, text=first, second=second, labels=labels, group=group, task=task)
     rows = len(dataset.texts)
-    lengths = [len(split_tokens(text)) for text in dataset.texts]
+    lengths = [len(split_tokens(text)) for text in dataset.whole_texts]
     return Inspection(
         rows=rows,
         skipped=sum(dataset.skipped.values()),
         skipped_reasons=dict(dataset.skipped),
-        text_columns=[dataset.text_column],
+        text_columns=[dataset.text_column, *filter(None, [dataset.second_column])],
         label_columns=[label.name for label in dataset.labels],
         task=dataset.labels[0].task,
         digest=dataset.digest,
         labels=[_summarize(label) for label in dataset.labels],
         lengths=Lengths(min(lengths), float(median(lengths)), max(lengths)),
-        duplicates=rows - len(set(map(duplicate_key, dataset.texts))),
+        duplicates=rows - len(set(map(duplicate_key, dataset.whole_texts))),
         notes=list(dataset.notes),
         problems=training_problems(dataset),
         examples=[_example(dataset, row) for row in range(min(rows, _EXAMPLES))],
@@ -99,7 +102,12 @@ def _summarize(label: Label) -> LabelSummary:
 
 def _example(dataset: Dataset, row: int) -> Example:
     labels = {label.name: _as_written(label, label.values[row]) for label in dataset.labels}
-    return Example(dataset.ids[row], dataset.texts[row], labels)
+    return Example(
+        dataset.ids[row],
+        dataset.texts[row],
+        labels,
+        dataset.seconds[row] if dataset.seconds else None,
+    )
 
 
 def _as_written(label: Label, value: float | None) -> str | float | None:

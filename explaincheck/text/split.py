@@ -18,7 +18,7 @@ def hold_out(dataset: Dataset, size: int, seed: int) -> list[bool]:
 
     The choice depends on the texts and the seed, not on the order of the rows.
     """
-    keys = [duplicate_key(text) for text in dataset.texts]
+    keys = [duplicate_key(text) for text in dataset.whole_texts]
     clusters = _clusters(keys, [fold(group) for group in dataset.groups])
     if size > 0 and len(clusters) < 2:
         raise InputError(
