@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from explaincheck.models.pairs import PairedText, PairTable
 from explaincheck.models.ragged import Ragged
 from explaincheck.models.recipe import Kind
 from explaincheck.models.scan import fused_scan
+from explaincheck.models.transformer import TransformerPredictor, TransformerSelector
 from explaincheck.models.vocabulary import OCCLUDED
 
 
@@ -92,6 +96,25 @@ class WordSelector(nn.Module):
         return torch.where(self.chosen[texts.ids], 1.0, -1.0)
 
 
+class PairSelector(WordSelector):
+    """Also takes both words of each ordered pair that it knows."""
+
+    pairs: Tensor
+
+    def __init__(self, words: int, pairs: Tensor, window: int | None) -> None:
+        super().__init__(words)
+        self.register_buffer("pairs", pairs)
+        self._table = PairTable(pairs.numpy(), words, window)
+
+    def forward(self, vectors: Tensor, texts: Ragged) -> Tensor:
+        paired = [
+            PairedText(self._table, ids, "delete").select(np.ones((1, len(ids)), bool))[0]
+            for ids in np.split(texts.ids.cpu().numpy(), texts.lengths.cumsum(0)[:-1].tolist())
+        ]
+        in_pair = torch.from_numpy(np.concatenate(paired)).to(vectors.device)
+        return torch.where(self.chosen[texts.ids] | in_pair, 1.0, -1.0)
+
+
 class Predictor(nn.Module):
     """Two stacked cells over the selected words, which see neither positions nor padding."""
 
@@ -117,15 +140,30 @@ class SelectorPredictor(nn.Module):
     vectors: Tensor
 
     def __init__(
-        self, kind: Kind, vectors: Tensor, size: int, outputs: int, dropout: float = 0.0
+        self,
+        kind: Kind,
+        vectors: Tensor,
+        size: int,
+        outputs: int,
+        dropout: float = 0.0,
+        pairs: Tensor | None = None,
+        window: int | None = None,
     ) -> None:
         super().__init__()
         words, inputs = vectors.shape
         self.register_buffer("vectors", vectors)
-        self.selector = (
-            ContextSelector(inputs, size, dropout) if kind == "rcnn" else WordSelector(words)
-        )
-        self.predictor = Predictor(inputs, size, outputs, dropout)
+        self.selector: ContextSelector | WordSelector | TransformerSelector
+        if kind == "rcnn":
+            self.selector = ContextSelector(inputs, size, dropout)
+        elif kind == "transformer":
+            self.selector = TransformerSelector(inputs, size, dropout)
+        elif kind == "contextual":
+            pairs = torch.zeros(0, 2, dtype=torch.int64) if pairs is None else pairs
+            self.selector = PairSelector(words, pairs, window)
+        else:
+            self.selector = WordSelector(words)
+        predictor = TransformerPredictor if kind == "transformer" else Predictor
+        self.predictor: Any = predictor(inputs, size, outputs, dropout)
 
     def selection_logits(self, texts: Ragged) -> Tensor:
         logits: Tensor = self.selector(self.vectors, texts)

@@ -8,13 +8,16 @@ from pydantic import StrictBool, StrictFloat, StrictInt, StrictStr, ValidationEr
 
 from explaincheck import storage
 from explaincheck.errors import InputError
-from explaincheck.game import Game, Model, Removal
+from explaincheck.game import Game, Model, Removal, usual_removal
 from explaincheck.models.testbed import Testbed
+from explaincheck.text.passage import Passage
 
 
 class Query(storage.Record):
     id: StrictStr | StrictInt
     tokens: list[StrictStr]
+    # In a pair, the position at which the second text begins.
+    boundary: StrictInt | None = None
     # Without masks, the whole text is asked about.
     masks: list[list[StrictInt | StrictBool | StrictFloat]] | None = None
 
@@ -29,17 +32,18 @@ def predict(
     With classes, a prediction is the probability of the class predicted on all of `tokens`.
     By default tokens are removed as in the testbed's training, and deleted for other models.
     """
-    removal = removal or (model.card.removal if isinstance(model, Testbed) else "delete")
+    removal = removal or usual_removal(model)
     game, warning = None, None
     for number, given in enumerate(queries, 1):
         if isinstance(given, str | bytes) and not given.strip():
             continue
         query = _read(given, f"Query {number}")
         # An adaptive explainer asks about one text many times over.
-        if game is None or game.tokens != tuple(query.tokens):
-            game = Game(model, query.tokens, removal, instance=str(query.id))
+        passage = Passage(query.tokens, query.boundary)
+        if game is None or (game.tokens, game.tokens.boundary) != (passage, passage.boundary):
+            game = Game(model, passage, removal, instance=str(query.id))
             if isinstance(model, Testbed) and not warning:
-                warning = model.vocabulary.warning([query.tokens], f"query {number}")
+                warning = model.vocabulary.warning([passage], f"query {number}")
                 if warning:
                     warnings.warn(warning, stacklevel=2)
         game.instance = str(query.id)

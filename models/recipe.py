@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Kind = Literal["rcnn", "sealed"]
+Kind = Literal["rcnn", "sealed", "contextual", "transformer"]
 Profile = Literal["small", "paper"]
 
 
@@ -33,6 +33,14 @@ class Recipe(BaseModel):
     # Label smoothing. A model that is sure of everything has few tokens that matter alone.
     smoothing: float = Field(default=0.1, ge=0, lt=1)
     selection_samples: int = Field(default=4, ge=2)
+    # Contextual only. The share of tokens to select for standing in a pair, on top of the rest.
+    pair_share: float = Field(default=0.03, ge=0, lt=0.5)
+    # How far apart a pair's words may stand. With a limit, a deletion can bring them together.
+    pair_window: int | None = Field(default=None, ge=1)
+    # The three factors on its logits, which `confidence.py` explains. 1, 0 and 1 turn them off.
+    sharpness: float = Field(default=0.5, gt=0, le=100)
+    dilution: float = Field(default=3.0, ge=0, le=8)
+    hedge: float = Field(default=0.5, gt=0, le=1)
 
 
 PROFILES: dict[Profile, Recipe] = {

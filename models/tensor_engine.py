@@ -63,7 +63,7 @@ class TensorText:
         """Meaningful where `masks` is true."""
         selector = self._network.selector
         if not isinstance(selector, ContextSelector):
-            signs = torch.where(selector.chosen[self._ids], 1.0, -1.0).cpu().numpy()
+            signs = torch.where(selector.get_buffer("chosen")[self._ids], 1.0, -1.0).cpu().numpy()
             return np.broadcast_to(signs, masks.shape)
         logits = selector.output.bias.expand(len(masks), masks.shape[1] + 1).clone()
         for side, cell in enumerate((selector.rightward, selector.leftward)):

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -13,11 +14,15 @@ from safetensors import numpy as safetensors
 
 from explaincheck import storage
 from explaincheck.errors import InputError
-from explaincheck.game import Floats, Masks, Removal, Responder
+from explaincheck.game import Differentiable, Floats, Masks, Removal, Responder
+from explaincheck.models.confidence import Confidence
 from explaincheck.models.device import Device, torch_device
+from explaincheck.models.pairs import PairedText, PairTable
 from explaincheck.models.quality import Quality
 from explaincheck.models.recipe import Kind, Recipe
-from explaincheck.models.vocabulary import Vocabulary
+from explaincheck.models.vocabulary import Ids, Vocabulary
+from explaincheck.models.weight_shapes import check_weights
+from explaincheck.text.passage import Passage
 
 if TYPE_CHECKING:
     from explaincheck.models.engine.text import EngineWeights
@@ -42,6 +47,13 @@ class Card(storage.Versioned):
     recipe: Recipe
     quality: Quality
     curve: list[Epoch]
+    reads_pairs: bool = False
+
+    def proves(self, removal: Removal) -> bool:
+        """Whether an unselected token provably has no effect on any part of a text."""
+        if self.kind == "contextual":
+            return self.recipe.pair_window is None or removal == "occlude"
+        return self.kind == "sealed"
 
 
 class _Words(storage.Record):
@@ -54,6 +66,22 @@ class BoundText(Protocol):
     def select(self, masks: Masks) -> Masks: ...
 
     def predict_from(self, selections: Masks) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class _Contextual:
+    text: BoundText
+    # None where `text` selects the pairs itself.
+    pairs: PairedText | None
+    confidence: Confidence | None
+
+    def select(self, masks: Masks) -> Masks:
+        selected = self.text.select(masks)
+        return selected | self.pairs.select(masks) if self.pairs else selected
+
+    def predict_from(self, selections: Masks) -> Floats:
+        outputs = self.text.predict_from(selections)
+        return self.confidence.scaled(outputs, selections) if self.confidence else outputs
 
 
 class Testbed:
@@ -71,7 +99,8 @@ class Testbed:
         device: Device = "cpu",
     ) -> None:
         self.card, self.vocabulary, self.weights, self.engine = card, vocabulary, weights, engine
-        self.device = device
+        self.device, self.kind, self.classes = device, card.kind, card.classes
+        self.removal = card.removal
         self.name = f"{card.kind} ({card.label})"
         self.batch_size = 1 << 14 if engine else 256
 
@@ -85,7 +114,8 @@ class Testbed:
                 weights = safetensors.load(file.read())
         except SafetensorError as error:
             raise InputError(f"{folder / WEIGHTS} is damaged: {error}.") from None
-        _check_weights(folder / WEIGHTS, weights, card, len(vocabulary))
+        outputs, words = len(card.classes) or 1, len(vocabulary)
+        check_weights(folder / WEIGHTS, weights, card.kind, card.recipe.size, outputs, words)
         return cls(card, vocabulary, weights, engine=engine, device=device)
 
     def save(self, folder: Path) -> None:
@@ -103,7 +133,12 @@ class Testbed:
         card, state = self.card, {name: torch.tensor(w) for name, w in self.weights.items()}
         with torch.random.fork_rng(devices=[]):
             network = SelectorPredictor(
-                card.kind, state["vectors"], card.recipe.size, len(card.classes) or 1
+                card.kind,
+                state["vectors"],
+                card.recipe.size,
+                len(card.classes) or 1,
+                pairs=state.get("selector.pairs"),
+                window=card.recipe.pair_window,
             )
         network.load_state_dict(state)
         return network.eval()
@@ -118,8 +153,24 @@ class Testbed:
 
         return EngineWeights(self.weights)
 
+    @cached_property
+    def _pairs(self) -> PairTable:
+        window = self.card.recipe.pair_window
+        return PairTable(self.weights["selector.pairs"], len(self.vocabulary), window)
+
     def bind(self, tokens: Sequence[str], removal: Removal) -> BoundText:
-        ids = self.vocabulary.encode(tokens)
+        ids = self._encode(tokens)
+        text = self._bind_network(ids, removal)
+        if self.kind != "contextual":
+            return text
+        pairs = PairedText(self._pairs, ids, removal) if self.engine else None
+        return _Contextual(text, pairs, self._confidence(ids))
+
+    def _bind_network(self, ids: Ids, removal: Removal) -> BoundText:
+        if self.kind == "transformer":
+            from explaincheck.models.plain import GroupedText
+
+            return GroupedText(self._network_on_device, ids, removal)
         if self.engine and self.device != "cpu":
             from explaincheck.models.tensor_engine import TensorText
 
@@ -132,6 +183,32 @@ class Testbed:
 
         return PlainText(self.network, ids, removal)
 
+    def _confidence(self, ids: Ids) -> Confidence | None:
+        if self.kind != "contextual" or not self.classes:  # a surer rating is a wrong one
+            return None
+        modifiers = self._pairs.opens[ids] & ~self.weights["selector.chosen"][ids]
+        return Confidence(self.card.recipe, self.card.quality.mean_selected, modifiers)
+
+    def _encode(self, tokens: Sequence[str]) -> Ids:
+        is_pair = Passage.of(tokens).boundary is not None
+        if tokens and is_pair != self.card.reads_pairs:
+            reads = "pairs of texts" if self.card.reads_pairs else "single texts"
+            raise InputError(
+                f"The testbed {self.name} reads {reads}. A pair is given by --second to explain, "
+                'and by "boundary" in a query.'
+            )
+        return self.vocabulary.encode(tokens)
+
+    def differentiable(self, tokens: Sequence[str], target: int) -> Differentiable:
+        """The predictor, on the word vectors of what is selected from the whole text."""
+        from explaincheck.models.differentiable import predictor_view
+
+        ids = self._encode(tokens)
+        selection = self.bind(tokens, "delete").select(np.ones((1, len(ids)), bool))
+        confidence = self._confidence(ids)
+        gain = float(confidence.gains(selection)[0]) if confidence else 1.0
+        return predictor_view(self.network, ids, selection[0], target, gain)
+
     def responder(self, tokens: Sequence[str], removal: Removal) -> Responder:
         text = self.bind(tokens, removal)
         return lambda masks: text.predict_from(text.select(masks))
@@ -139,30 +216,3 @@ class Testbed:
     def __getstate__(self) -> dict[str, Any]:
         # The cached forms stay behind: a copy would lose the engine's alignment.
         return {name: value for name, value in vars(self).items() if not hasattr(Testbed, name)}
-
-
-def _check_weights(path: Path, weights: Mapping[str, NDArray[Any]], card: Card, words: int) -> None:
-    """The engine checks no bounds, so a file from elsewhere must have exactly these shapes."""
-    size, outputs = card.recipe.size, len(card.classes) or 1
-    inputs = (weights["vectors"].shape or (0,))[-1] if "vectors" in weights else 0
-    cells = {"predictor.lower": inputs, "predictor.upper": size}
-    shapes: dict[str, tuple[int, ...]] = {
-        "vectors": (words, inputs),
-        "predictor.output.weight": (outputs, 2 * size),
-        "predictor.output.bias": (outputs,),
-    }
-    if card.kind == "sealed":
-        shapes["selector.chosen"] = (words,)
-    else:
-        cells |= {"selector.rightward": inputs, "selector.leftward": inputs}
-        shapes |= {"selector.output.weight": (1, 2 * size), "selector.output.bias": (1,)}
-    for cell, width in cells.items():
-        shapes[f"{cell}.project.weight"] = (3 * size, width)
-        shapes[f"{cell}.recurrent.weight"] = (size, size)
-        shapes[f"{cell}.gate_bias"] = shapes[f"{cell}.state_bias"] = (size,)
-    for name in sorted(shapes.keys() | weights.keys()):
-        found, dtype = weights.get(name), bool if name == "selector.chosen" else np.float32
-        if found is None or found.shape != shapes.get(name) or found.dtype != dtype:
-            raise InputError(f"{path} does not belong to the {CARD} beside it: {name} differs.")
-        if not np.isfinite(found).all():
-            raise InputError(f"{path} is damaged: {name} holds NaN or infinity.")

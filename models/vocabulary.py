@@ -6,11 +6,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from explaincheck.text.passage import Passage
 from explaincheck.text.tokens import normal_form
 
 OCCLUDED = 0  # stands where a word was removed by occlusion; its vector is zero
 UNKNOWN = 1
 RESERVED = 2
+# A word in a pair's second text is another word than in the first. No token holds a tab.
+SECOND = "\t"
 
 Ids = NDArray[np.int64]
 
@@ -25,7 +28,7 @@ class Vocabulary:
         cls, texts: Iterable[Sequence[str]], min_count: int = 2, limit: int = 100_000
     ) -> "Vocabulary":
         """The most frequent words of `texts`."""
-        counts = Counter(normal_form(token) for tokens in texts for token in tokens)
+        counts = Counter(word for tokens in texts for word in _words(tokens))
         ranked = sorted(counts, key=lambda word: (-counts[word], word))
         return cls([word for word in ranked[:limit] if counts[word] >= min_count])
 
@@ -33,14 +36,21 @@ class Vocabulary:
         return len(self.words) + RESERVED
 
     def encode(self, tokens: Sequence[str]) -> Ids:
-        return np.array([self._ids.get(normal_form(t), UNKNOWN) for t in tokens], dtype=np.int64)
+        return np.array([self._ids.get(word, UNKNOWN) for word in _words(tokens)], dtype=np.int64)
 
     def warning(self, texts: Iterable[Sequence[str]], subject: str) -> str | None:
         """What to tell the user if most tokens of `texts` are not among the words."""
-        known = Counter(normal_form(token) in self._ids for tokens in texts for token in tokens)
+        known = Counter(word in self._ids for tokens in texts for word in _words(tokens))
         if known[False] <= known[True]:
             return None
         return (
             f"{known[False] / known.total():.0%} of the tokens of {subject} are unknown to the "
             "testbed, which reads them all as one word. Is it the language of the training texts?"
         )
+
+
+def _words(tokens: Sequence[str]) -> list[str]:
+    words = [normal_form(token) for token in tokens]
+    if isinstance(tokens, Passage) and tokens.boundary is not None:
+        words[tokens.boundary :] = [SECOND + word for word in words[tokens.boundary :]]
+    return words

@@ -35,7 +35,7 @@ def reference_workload(
         network = SelectorPredictor(kind, vectors, size, 1).eval()
         logits = network.selection_logits(Ragged.of([vocabulary.encode(words)]))
         weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-    if kind == "rcnn":
+    if kind in ("rcnn", "transformer"):
         weights["selector.output.bias"] -= np.quantile(logits.numpy(), 1 - share)
     else:
         weights["selector.chosen"][-max(1, round(share * tokens)) :] = True

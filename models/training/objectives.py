@@ -31,6 +31,11 @@ class Objectives:
         kept = torch.where(self.strongest[texts.ids], KEEP, stray).bernoulli().bool()
         return self._losses(texts.only(kept), targets).mean()
 
+    def predict_selected(self, texts: Ragged, targets: Tensor) -> Tensor:
+        """The predictor's loss on what a fixed selector takes of a sample of the tokens."""
+        sample, _ = texts.remove(torch.rand_like(texts.ids, dtype=torch.float) < KEEP, self.removal)
+        return self._losses(sample.only(self.network.select(sample)), targets).mean()
+
     def warm_up(self, texts: Ragged, targets: Tensor) -> Tensor:
         """The selector imitates the strongest words, so that REINFORCE starts far from collapse."""
         imitation = functional.binary_cross_entropy_with_logits(

@@ -11,7 +11,7 @@ from explaincheck.errors import InputError
 from explaincheck.game import Floats, Removal
 from explaincheck.models.device import Device, torch_device
 from explaincheck.models.lesson import Lesson
-from explaincheck.models.network import SelectorPredictor, WordSelector, probabilities
+from explaincheck.models.network import PairSelector, SelectorPredictor, WordSelector, probabilities
 from explaincheck.models.quality import Quality, errors, refuse_collapsed, standard_error
 from explaincheck.models.ragged import Ragged
 from explaincheck.models.recipe import Kind, Recipe
@@ -19,10 +19,12 @@ from explaincheck.models.testbed import Card, Epoch, Testbed
 from explaincheck.models.training.baseline import BagOfWords
 from explaincheck.models.training.examples import Examples
 from explaincheck.models.training.objectives import Objectives
+from explaincheck.models.training.pair_mining import mine_pairs
 from explaincheck.models.training.repeatable import repeatable
 from explaincheck.models.training.vectors import learn_vectors, place_vectors
 from explaincheck.models.vocabulary import Vocabulary
 from explaincheck.seeds import derive_rng, derive_seed
+from explaincheck.text.passage import Passage
 
 Progress = Callable[[int, int], None]
 EXCERPT_TOKENS = 12
@@ -61,13 +63,16 @@ def train_testbed(
             if lesson.vectors
             else learn_vectors(training, len(vocabulary), recipe, rng)
         )
-        network = SelectorPredictor(kind, vectors, recipe.size, training.outputs, recipe.dropout)
-        network.to(place)
         mean_length = float(np.mean([len(text) for text in training.texts]))
         enough = min(recipe.min_selected / mean_length, MAX_STEERED_SHARE)
         share = max(recipe.selected_share, enough)
-        strongest = torch.from_numpy(baseline.strongest_words(share)).to(place)
-        objectives = Objectives(network, recipe, removal, share, strongest)
+        words, pairs = baseline.strongest_words(share), None
+        if kind == "contextual":
+            pairs = torch.tensor(mine_pairs(training, words, recipe.pair_share, recipe.pair_window))
+        network = SelectorPredictor(
+            kind, vectors, recipe.size, training.outputs, recipe.dropout, pairs, recipe.pair_window
+        ).to(place)
+        objectives = Objectives(network, recipe, removal, share, torch.from_numpy(words).to(place))
         with network.fused() if device == "cpu" else nullcontext():
             curve = _optimise(objectives, training, rng, progress)
             quality, gains = _measure(network, baseline, training, held_out, rng)
@@ -81,6 +86,7 @@ def train_testbed(
         recipe=recipe,
         quality=quality,
         curve=curve,
+        reads_pairs=Passage.of(lesson.training[0][0]).boundary is not None,
     )
     weights = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
     return Testbed(card, vocabulary, weights)
@@ -93,7 +99,8 @@ def _optimise(
     phases: list[Callable[[Ragged, Tensor], Tensor]]
     if isinstance(network.selector, WordSelector):
         network.selector.chosen.copy_(objectives.strongest)
-        phases = [objectives.predict] * recipe.epochs
+        paired = isinstance(network.selector, PairSelector)
+        phases = [objectives.predict_selected if paired else objectives.predict] * recipe.epochs
     else:
         phases = [objectives.warm_up] * recipe.warm_up_epochs
         phases += [objectives.reinforce] * recipe.epochs

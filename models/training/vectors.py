@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from explaincheck.game import Floats
 from explaincheck.models.recipe import Recipe
 from explaincheck.models.training.examples import Examples, shuffled_batches, task_loss
-from explaincheck.models.vocabulary import OCCLUDED, RESERVED, Vocabulary
+from explaincheck.models.vocabulary import OCCLUDED, RESERVED, SECOND, UNKNOWN, Vocabulary
 
 BATCH = 128
 
@@ -42,7 +42,8 @@ def place_vectors(
     scale = 3 / max(np.linalg.norm(known, axis=1).mean(), 1e-9)
     vectors = rng.normal(0, known.shape[1] ** -0.5, (len(vocabulary), known.shape[1]))
     for row, word in enumerate(vocabulary.words, RESERVED):
-        if word in found:
-            vectors[row] = scale * found[word]
+        if (plain := word.removeprefix(SECOND)) in found:
+            # One random shift tells the second text of a pair from the first.
+            vectors[row] = scale * found[plain] + (plain != word) * vectors[UNKNOWN]
     vectors[OCCLUDED] = 0
     return torch.from_numpy(vectors.astype(np.float32))
