@@ -13,6 +13,8 @@ from explaincheck.storage import Record
 
 State = Mapping[str, NDArray[Any]]
 UNDERDETERMINED = "underdetermined: too few samples for so many tokens"
+# Two predictions this close count as the same, unless a setting or an option says otherwise.
+TOLERANCE = 0.05
 
 
 class Specification(Record):
@@ -28,17 +30,26 @@ class Specification(Record):
     removal: str = "as the test does"
     limits: str = "Not stated."
     uses_budget: bool = True
+    # Besides predictions: "gradients", or "layers" that DeepLIFT's and LRP's rules can pass.
+    needs: Literal["predictions", "gradients", "layers"] = "predictions"
+    # The most features that it takes, if its cost explodes with them.
+    max_features: int | None = None
     # Installed distributions whose versions can change the results.
     libraries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """Either one score per feature, or the positions of a subset. Notes are counted in reports."""
+    """One score per feature, the positions of a subset, or several subsets that each suffice.
+
+    `errors` are the scores' standard errors. Notes are counted in reports.
+    """
 
     scores: ArrayLike | None = None
     subset: Sequence[int] | None = None
     notes: tuple[str, ...] = ()
+    errors: ArrayLike | None = None
+    subsets: Sequence[Sequence[int]] | None = None
 
 
 class Training:
@@ -72,7 +83,7 @@ class Explainer:
         self.options: Any = self.Options(**options)
 
     def refusal(self, kind: str, budget: int) -> str | None:
-        """Why this explainer cannot serve this kind of testbed on this budget, if it cannot."""
+        """Why this explainer cannot serve this kind of model on this budget, if it cannot."""
         return None
 
     def fit(self, training: Training, rng: np.random.Generator) -> State:

@@ -12,18 +12,42 @@ from explaincheck.errors import ExplainerError
 from explaincheck.explainers.base import Explainer, Explanation
 from explaincheck.game import Floats, Game
 
+# Each kind of model that lacks something, and why.
+_LACKS = {
+    "gradients": dict.fromkeys(("function", "rules"), "this model gives only predictions"),
+    "layers": dict.fromkeys(("function", "rules"), "this model gives only predictions")
+    | dict.fromkeys(("transformer", "hf"), "Captum has no rule for attention or layer norm"),
+}
+
+
+def refusal_of(explainer: Explainer, kind: str, budget: int) -> str | None:
+    """Why it cannot serve this kind of model, if it cannot."""
+    needs = explainer.specification.needs
+    if reason := _LACKS.get(needs, {}).get(kind):
+        return f"it needs the model's {needs}, and {reason}"
+    return explainer.refusal(kind, budget)
+
 
 def run_explainer(explainer: Explainer, game: Game, budget: int, seed: int) -> Explanation:
-    """An explanation whose scores are a float array, or whose subset is a sorted list."""
-    answer = _seeded_answer(explainer, game, budget, seed)
+    """An explanation whose scores are a float array, or whose subsets are sorted lists.
+
+    Of several `subsets`, `subset` is the union.
+    """
+    answer, n = _seeded_answer(explainer, game, budget, seed), game.n_features
     if not isinstance(answer, Explanation):
-        return Explanation(scores=_checked_scores(answer, game.n_features))
+        return Explanation(scores=_checked_scores(answer, n))
     notes = (answer.notes,) if isinstance(answer.notes, str) else tuple(map(str, answer.notes))
-    if (answer.scores is None) == (answer.subset is None):
-        raise ExplainerError("An Explanation needs scores or a subset, and not both.")
-    if answer.subset is None:
-        return Explanation(scores=_checked_scores(answer.scores, game.n_features), notes=notes)
-    return Explanation(subset=_checked_subset(answer.subset, game.n_features), notes=notes)
+    if sum(part is not None for part in (answer.scores, answer.subset, answer.subsets)) != 1:
+        raise ExplainerError("An Explanation needs scores or a subset (or subsets), and not both.")
+    if answer.subset is not None:
+        return Explanation(subset=_checked_subset(answer.subset, n), notes=notes)
+    if answer.subsets is not None:
+        subsets = [_checked_subset(subset, n) for subset in answer.subsets]
+        if not subsets:
+            raise ExplainerError("An Explanation's subsets must hold at least one subset.")
+        return Explanation(subset=sorted(set().union(*subsets)), subsets=subsets, notes=notes)
+    errors = None if answer.errors is None else _checked_scores(answer.errors, n)
+    return Explanation(scores=_checked_scores(answer.scores, n), errors=errors, notes=notes)
 
 
 def _seeded_answer(explainer: Explainer, game: Game, budget: int, seed: int) -> Any:

@@ -56,9 +56,8 @@ class Scorer(nn.Module):
         return logits[:, 0]
 
     @torch.no_grad()
-    def chances(self, ids: Ids) -> Floats:
-        """The chance of each token to be drawn. Unlike logits, these rank by absolute value."""
-        return np.asarray(self(Ragged.of([ids])).double().softmax(0) if len(ids) else ids, float)
+    def logits(self, ids: Ids) -> Floats:
+        return np.asarray(self(Ragged.of([ids])) if len(ids) else ids, float)
 
 
 def relaxed_subset(logits: Tensor, texts: Ragged, k: int, temperature: float) -> Tensor:

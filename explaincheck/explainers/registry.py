@@ -2,9 +2,10 @@
 
 import importlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,33 @@ BUILT_IN = {
     "shap": "shap:Shap",
     "shap-defaults": "shap:ShapDefaults",
     "shap-fast": "shap_fast:ShapFast",
+    "shap-partition": "partition:Partition",
+    "leverage-shap": "leverage_shap:LeverageShap",
+    "leave-one-out": "leave_one_out:LeaveOneOut",
     "l2x": "l2x:L2X",
+    "invase": "invase:Invase",
+    "sis": "sis:Sis",
+    "anchors": "anchors:Anchors",
+    "saliency": "gradients:Saliency",
+    "gradient-x-input": "gradients:GradientInput",
+    "integrated-gradients": "gradients:IntegratedGradients",
+    "deeplift": "gradients:DeepLift",
+    "deepshap": "gradients:DeepShap",
+    "lrp": "gradients:Lrp",
+    "exact-shapley": "exact:ExactShapley",
+    "minimal-subsets": "exact:MinimalSubsets",
     "oracle": "controls:Oracle",
     "random": "controls:Random",
+}
+# The name that stands for every built-in explainer that takes a text of any length.
+ALL = "all"
+EVERY = [n for n in BUILT_IN if n not in ("exact-shapley", "minimal-subsets", "oracle", "random")]
+_RESERVED = {"l2x", "oracle", "random"} | {
+    library + form for library in ("lime", "shap") for form in ("", "-defaults", "-fast")
+}
+UNAVAILABLE = {
+    "grad-cam": "it needs the feature maps of a convolutional network, and no model here is one",
+    "maxshap": "it explains a model that is a maximum of its inputs, and no model here is one",
 }
 
 
@@ -51,7 +76,7 @@ class Reference(storage.Record):
 
     def load(self, folder: Path | None = None) -> Explainer:
         """`folder` is where a plug-in file was found, and is used if this machine has it too."""
-        return _build(self.method, _target(self.method, self.bundle, folder), self.options)
+        return build_explainer(self.method, _target(self.method, self.bundle, folder), self.options)
 
 
 class FunctionExplainer(Explainer):
@@ -81,9 +106,9 @@ def find_explainer(
         path = (folder / Path(file).expanduser()).absolute()
         name, bundle, home = f"{path.name}:{attribute}", Bundle.collect(path), path.parent
     target = _target(name, bundle, home, also_known)
-    explainer = _build(name, target, options)
+    explainer = build_explainer(name, target, options)
     libraries = library_versions(explainer.specification.libraries)
-    if name in BUILT_IN:
+    if is_built_in(name):
         code = code_digest(target.__module__)
     else:
         source = bundle or _installed_source(name)
@@ -101,6 +126,25 @@ def find_explainer(
     return reference, home
 
 
+def is_built_in(name: str) -> bool:
+    """An installed explainer keeps its name if a built-in one has come to share it."""
+    if name not in BUILT_IN or name in _RESERVED:
+        return name in BUILT_IN
+    return not metadata.entry_points(group=ENTRY_POINTS, name=name)
+
+
+def expanded(names: Sequence[str], own: Collection[str] = ()) -> list[str]:
+    """`own` are the user's names, which come before ours."""
+    parts = (EVERY if name == ALL and name not in own else [name] for name in names)
+    return list(dict.fromkeys(chain.from_iterable(parts)))
+
+
+def with_tolerance(method: str, options: Mapping[str, Any], tolerance: float) -> dict[str, Any]:
+    """A built-in explainer is told how close two predictions must be, if it is judged by that."""
+    takes = is_built_in(method) and "tolerance" in _target(method, None, None).Options.model_fields
+    return {"tolerance": tolerance, **options} if takes else dict(options)
+
+
 def explainer_names() -> list[str]:
     return [*BUILT_IN, *sorted(metadata.entry_points(group=ENTRY_POINTS).names - BUILT_IN.keys())]
 
@@ -110,7 +154,7 @@ def _target(
 ) -> Any:
     if bundle:
         return bundle.load(method.rsplit(":", 1)[1], folder)
-    if method in BUILT_IN:
+    if is_built_in(method):
         module, attribute = BUILT_IN[method].split(":")
         return getattr(importlib.import_module(f"explaincheck.explainers.{module}"), attribute)
     for entry in metadata.entry_points(group=ENTRY_POINTS, name=method):
@@ -118,6 +162,8 @@ def _target(
             return entry.load()
         except Exception as error:
             raise InputError(f"The installed explainer {method} does not load: {error!r}") from None
+    if method in UNAVAILABLE:
+        raise InputError(f"There is no explainer {method}: {UNAVAILABLE[method]}.")
     names = [*explainer_names(), *also_known]
     nearest = "".join(f" Did you mean {near!r}?" for near in get_close_matches(method, names, 1))
     raise InputError(
@@ -131,7 +177,7 @@ def _installed_source(method: str) -> Bundle:
     return Bundle.of_package(entry.module.partition(".")[0])
 
 
-def _build(method: str, target: Any, options: Mapping[str, Any]) -> Explainer:
+def build_explainer(method: str, target: Any, options: Mapping[str, Any]) -> Explainer:
     try:
         if not (isinstance(target, type) and issubclass(target, Explainer)):
             return FunctionExplainer(target, options)

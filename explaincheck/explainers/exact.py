@@ -1,0 +1,46 @@
+"""The two ground truths of Camburu, "Explaining Deep Neural Networks", from every subset."""
+
+import numpy as np
+from pydantic import Field
+
+from explaincheck.explainers.base import Explainer, ExplainerOptions, Explanation, Specification
+from explaincheck.explainers.subset_table import (
+    MAX_FEATURES,
+    minimal_subsets,
+    shapley_values,
+    table_of,
+)
+from explaincheck.game import Floats, Game
+
+_COST = f"It makes 2 to the power n model calls, and takes at most {MAX_FEATURES} features."
+
+
+class ExactShapley(Explainer):
+    specification = Specification(
+        summary="Exact Shapley values (equation 2.3).",
+        view="neighbourhood",
+        aims_at_shapley=True,
+        limits=f"{_COST} It credits words that would matter only if others were gone.",
+        uses_budget=False,
+        max_features=MAX_FEATURES,
+    )
+
+    def explain(self, game: Game, budget: int, rng: np.random.Generator) -> Floats:
+        return shapley_values(table_of(game))
+
+
+class MinimalSubsets(Explainer):
+    specification = Specification(
+        summary="All minimal sufficient subsets (equations 2.4 and 2.5).",
+        view="pointwise",
+        limits=f"{_COST} It leaves out words that cancel, and a subset may suffice by accident.",
+        uses_budget=False,
+        max_features=MAX_FEATURES,
+    )
+
+    class Options(ExplainerOptions):
+        tolerance: float = Field(default=1e-6, ge=0)
+
+    def explain(self, game: Game, budget: int, rng: np.random.Generator) -> Explanation:
+        found = minimal_subsets(table_of(game), self.options.tolerance)
+        return Explanation(subsets=[np.flatnonzero(mask).tolist() for mask in found])
