@@ -5,6 +5,7 @@ device: cpu                      # Where testbeds train and run: cpu or cuda.
 data:
   source: demo                   # A file, an s3:// address, or demo.
   text: null                     # The column of texts. Empty: find it.
+  second: null                   # For pairs, the column of second texts.
   labels: []                     # Each label column gets its own testbeds.
   group: null                    # Rows equal in this column stay in one split.
   task: auto                     # auto, classes or rating.
@@ -13,8 +14,9 @@ data:
   max_tokens: 256                # Longer texts are cut once.
 
 testbed:
-  kinds: [rcnn, sealed]          # rcnn, sealed or both.
+  kinds: [rcnn, sealed]          # Any of rcnn, sealed, contextual and transformer.
   seeds: []                      # One testbed for each. Empty: the run's seed.
+  transformer_seeds: 1           # How many of the seeds the slow transformer gets.
   profile: small                 # small, or paper for Lei's settings.
   recipe: {}                     # Changes to the profile, such as {epochs: 5}.
   vectors: null                  # A GloVe or word2vec text file. Empty: learn.
@@ -24,14 +26,19 @@ test:
   precision: null                # Instead, draw texts until percentages are known to this many points.
   max_instances: null            # The most, with a precision.
   threshold: 0.1                 # A token is relevant if it moves the prediction this much.
+  tolerance: 0.05                # Predictions this close count as the same.
+  sufficiency: selection         # selection; or, to keep more texts, prediction or salvage.
+  strict: false                  # Draw only texts that pass every check.
   removal: delete                # delete or occlude.
   exact_limit: 18                # The largest selection that gets exact Shapley values.
+  excerpt_tokens: 14             # Exact answers for so many, where nothing is proven.
   reuse: []                      # Folders of finished tests, used instead of new.
 
 explain:
   explainers: [lime, shap, l2x]  # The controls oracle and random are always added.
   samples: 10000                 # Model calls per explanation.
   custom: {}                     # Names of your own, such as {quick: {method: lime, samples: 500}}.
+  curve: false                   # Also measure error against model calls, on exact answers.
   engine: true                   # false runs the testbeds as plain torch.
 
 run:

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from explaincheck.bench.speed import benchmark
+    from explaincheck.direct.explanation import explain
     from explaincheck.errors import ExplaincheckError, InputError, RunError
     from explaincheck.explainers.base import Explainer, Explanation, Specification
+    from explaincheck.explainers.catalogue import list_explainers
     from explaincheck.flows.nightly import schedule
     from explaincheck.flows.verify import dry_run, verify
     from explaincheck.game import Game
@@ -33,8 +35,10 @@ __all__ = [
     "benchmark",
     "compare",
     "dry_run",
+    "explain",
     "gc",
     "inspect",
+    "list_explainers",
     "load_model",
     "load_run",
     "pin",
@@ -50,6 +54,8 @@ __all__ = [
 # Each name is imported when it is first used, so that `--help` and a notebook start at once.
 _HOMES = {
     "bench.speed": ("benchmark",),
+    "direct.explanation": ("explain",),
+    "explainers.catalogue": ("list_explainers",),
     "errors": ("ExplaincheckError", "InputError", "RunError"),
     "explainers.base": ("Explainer", "Explanation", "Specification"),
     "flows.nightly": ("schedule",),

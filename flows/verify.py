@@ -19,6 +19,7 @@ from explaincheck.tasks.plan import Plan, make_plan
 from explaincheck.tasks.progress import Progress
 from explaincheck.tasks.ray_connection import asked_address
 from explaincheck.tasks.results import verification_of
+from explaincheck.text.columns import text_and_second
 from explaincheck.verification.result import Verification
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ _KEYS = {
     "explainers": "explain.explainers",
     "samples": "explain.samples",
     "seed": "seed",
+    "seeds": "testbed.seeds",
+    "curve": "explain.curve",
     "workers": "run.workers",
     "baseline": "gate.baseline",
 }
@@ -48,7 +51,7 @@ _KEYS = {
 def verify(
     data: str | Path | None = None,
     *,
-    text: str | None = None,
+    text: str | Sequence[str] | None = None,
     labels: Sequence[str] | None = None,
     group: str | None = None,
     task: str | None = None,
@@ -62,6 +65,8 @@ def verify(
     seed: int | None = None,
     workers: int | None = None,
     baseline: str | None = None,
+    seeds: Sequence[int] | None = None,
+    curve: bool | None = None,
     settings: Mapping[str, Any] | None = None,
     workspace: str | Path | None = None,
     progress: Progress | None = None,
@@ -95,6 +100,10 @@ def dry_run(
 
 def _flags(arguments: Mapping[str, Any], settings: Mapping[str, Any] | None) -> Flags:
     named = {_KEYS[name]: value for name, value in arguments.items() if value is not None}
+    if "data.text" in named:
+        named["data.text"], named["data.second"] = text_and_second(named["data.text"])
+        if named["data.second"] is None and "data.second" in (settings or {}):
+            del named["data.second"]
     values = dict(settings or {}) | named
     if values.get("test.precision") and "test.instances" in named:
         values["test.max_instances"] = values.pop("test.instances")

@@ -22,7 +22,8 @@ def handed_in(run: RunContext) -> list[Made]:
 def _copy_in(run: RunContext, given: str) -> Made:
     test = SanityTest.open(given)
     manifest = test.intact_manifest()
-    digest = storage.digest(manifest)
+    # Without the defaults of fields that are newer than the test, so that its name stays.
+    digest = storage.digest(manifest.model_dump(mode="json", exclude_unset=True))
 
     def build(folder: Path) -> None:
         for name in (*manifest.files, MANIFEST):

@@ -17,6 +17,8 @@ from explaincheck.tasks.replay import replay_sample
 from explaincheck.tasks.results import artifacts_of, read_sheet, verification_of
 from explaincheck.tasks.score import sheet_of
 from explaincheck.text.sources import source_files
+from explaincheck.verification.curves import CurvePoint
+from explaincheck.verification.intervals import Estimate
 from explaincheck.verification.metrics import TITLES
 
 
@@ -75,7 +77,15 @@ def _figures(made: Sequence[Made], findings: Findings) -> Iterator[Figure]:
     sources = {one.artifact.place: list(one.artifact.sources) for one in made}
     for test in ready_tests(made):
         entries = entries_on(test, made)
-        stored, fresh = read_sheet(test, made), sheet_of(test, entries)
+        stored = read_sheet(test, made)
+        fresh = sheet_of(test, made, curve=bool(stored.curves))
+        for name, curve in stored.curves.items():
+            findings.checked["curves"] += 1
+            drawn, redrawn = _values(curve), _values(fresh.curves.get(name, []))
+            if len(drawn) != len(redrawn) or not np.allclose(drawn, redrawn, rtol=1e-9, atol=1e-12):
+                findings.fault(
+                    f"scores/{test.name}", f"has a curve for {name} that its files do not give"
+                )
         for entry, one in entries:
             chain = [one.artifact.place]
             for place in chain:  # grows as it is read
@@ -100,6 +110,10 @@ def _figures(made: Sequence[Made], findings: Findings) -> Iterator[Figure]:
                     chain=chain,
                     sources=files,
                 )
+
+
+def _values(curve: Sequence[CurvePoint]) -> list[float]:
+    return [part.value for point in curve for _, part in point if isinstance(part, Estimate)]
 
 
 class Use(storage.Record):

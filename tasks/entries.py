@@ -10,7 +10,7 @@ from explaincheck.errors import InputError
 from explaincheck.explainers.controls import CONTROLS
 from explaincheck.explainers.registry import Reference, find_explainer
 from explaincheck.libraries import library_versions
-from explaincheck.lineage.store import Made
+from explaincheck.lineage.store import ArtifactKind, Made
 from explaincheck.tasks.adopt import PINNED
 from explaincheck.tasks.context import RunContext
 from explaincheck.tasks.plan import RECORDED, PlannedExplainer
@@ -28,6 +28,11 @@ class Entry(storage.Versioned):
     recorded: bool = False
     refusal: str | None = None
     fit_model_calls: int = 0
+
+    @property
+    def free_pass(self) -> bool:
+        """No gradient passes a testbed's selection, so a gradient method cannot misrank."""
+        return self.reference.specification.needs != "predictions"
 
 
 @dataclass(frozen=True)
@@ -71,11 +76,13 @@ def ready_tests(made: Sequence[Made]) -> list[ReadyTest]:
     ]
 
 
-def entries_on(test: ReadyTest, made: Sequence[Made]) -> list[tuple[Entry, Made]]:
+def entries_on(
+    test: ReadyTest, made: Sequence[Made], kind: ArtifactKind = "attributions"
+) -> list[tuple[Entry, Made]]:
     return [
         (storage.read_json(one.folder / ENTRY, Entry), one)
         for one in made
-        if one.artifact.kind == "attributions" and test.made.artifact.place in one.artifact.inputs
+        if one.artifact.kind == kind and test.made.artifact.place in one.artifact.inputs
     ]
 
 

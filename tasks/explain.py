@@ -12,12 +12,13 @@ import numpy as np
 from safetensors import numpy as safetensors
 
 from explaincheck import storage
+from explaincheck.explainers.controls import CONTROLS
 from explaincheck.explainers.registry import Reference
 from explaincheck.game import Removal
 from explaincheck.lineage.names import safe_name
 from explaincheck.lineage.privacy import redact
 from explaincheck.lineage.shards import Finished, Shards, instance_key
-from explaincheck.lineage.store import Cost, Made, wanted
+from explaincheck.lineage.store import ArtifactKind, Cost, Made, wanted
 from explaincheck.models.testbed import Testbed
 from explaincheck.tasks.cluster import Shared
 from explaincheck.tasks.context import RunContext, RunShards, shards_in_threads
@@ -26,6 +27,7 @@ from explaincheck.tasks.explaining import Explaining, Fitting
 from explaincheck.tasks.ingest import TRAINING, texts
 from explaincheck.tasks.plan import PlannedExplainer, made_by
 from explaincheck.verification.attributions import Attribution
+from explaincheck.verification.curves import budgets_for
 from explaincheck.verification.sanity_test import TESTBED, Instance
 
 # A Prefect task costs far more than a Ray task, so there are few shards, and none is tiny.
@@ -41,7 +43,7 @@ def explain(
     explainer: PlannedExplainer,
     run_shards: RunShards = shards_in_threads,
 ) -> list[Made]:
-    """The attributions, after the fitted state if the explainer has one."""
+    """The fitted state if the explainer has one, the probes of its curve, and the attributions."""
     reference, settings = explainer.reference, run.settings
     place = f"attributions/{test.name}/{safe_name(explainer.name)}"
     common = {
@@ -52,14 +54,13 @@ def explain(
         "seed": settings.seed,
         **made_by("explain"),
     }
-    refusal = explainer.refusal(test.manifest.kind, has_texts=test.dataset is not None)
+    refusal = explainer.refusal(
+        test.manifest.kind, has_texts=test.dataset is not None
+    ) or _too_long(test, explainer)
     fitted = None
     if reference.needs_fit and not refusal:
         fitted = _fit(run, test, explainer, common, f"{place}.fit")
     fit = storage.read_json(fitted.folder / ENTRY, Entry) if fitted else None
-    budget = explainer.samples if reference.specification.uses_budget else None
-    per_instance = common | {"samples": budget, "state": fitted and fitted.artifact.content}
-    shards = storage.digest(per_instance)[:20]
     entry = Entry(
         name=explainer.name,
         reference=reference,
@@ -69,24 +70,53 @@ def explain(
         fit_model_calls=fit.fit_model_calls if fit else 0,
     )
 
-    def build(folder: Path) -> Cost:
-        storage.write_json(folder / ENTRY, entry)
-        if refusal:
-            return Cost(seconds=0, computed=0)
-        work = _Work(run, test, explainer, Shards(run.store.shards / shards))
-        if fit and fit.refusal:
-            work.give_up(fit.refusal)
-        elif work.pending:
-            state = safetensors.load((fitted.folder / STATE).read_bytes()) if fitted else {}
-            job = Explaining(*_job_fields(run, test, explainer), state, explainer.samples)
-            work.compute(run.cluster.share(job, settings.run.timeout), run_shards)
-        return work.assemble(folder / ATTRIBUTIONS)
+    def attribute(kind: ArtifactKind, place: str, entry: Entry) -> Made:
+        budget = entry.samples if reference.specification.uses_budget else None
+        per_instance = common | {"samples": budget, "state": fitted and fitted.artifact.content}
+        shards = storage.digest(kind, per_instance)[:20]
 
-    recipe = per_instance | {"shards": shards, "test": test.made.artifact.content}
-    recipe["entry"] = storage.digest(entry)
-    artifact = wanted("attributions", place, recipe, test.made, fitted, sources=explainer.sources)
-    made = run.store.obtain(artifact, build)
-    return [fitted, made] if fitted else [made]
+        def build(folder: Path) -> Cost:
+            storage.write_json(folder / ENTRY, entry)
+            if refusal:
+                return Cost(seconds=0, computed=0)
+            name = place.rpartition("/")[2] if kind == "probe" else explainer.name
+            work = _Work(run, test, name, Shards(run.store.shards / shards))
+            if fit and fit.refusal:
+                work.give_up(fit.refusal)
+            elif work.pending:
+                state = safetensors.load((fitted.folder / STATE).read_bytes()) if fitted else {}
+                fields = _job_fields(run, test, explainer)
+                job = Explaining(*fields, state, entry.samples, exact_part=kind == "probe")
+                work.compute(run.cluster.share(job, settings.run.timeout), run_shards)
+            return work.assemble(folder / ATTRIBUTIONS)
+
+        recipe = per_instance | {"shards": shards, "test": test.made.artifact.content}
+        recipe["entry"] = storage.digest(entry)
+        artifact = wanted(kind, place, recipe, test.made, fitted, sources=explainer.sources)
+        return run.store.obtain(artifact, build)
+
+    made = attribute("attributions", place, entry)
+    probes = [
+        attribute("probe", f"{place}.at{budget}", entry.model_copy(update={"samples": budget}))
+        for budget in ([] if refusal else probe_budgets(run, test.manifest.proven, explainer))
+    ]
+    return [*filter(None, [fitted]), *probes, made]
+
+
+def _too_long(test: ReadyTest, explainer: PlannedExplainer) -> str | None:
+    most = explainer.reference.specification.max_features
+    if most is None or (longest := max(len(one.tokens) for one in test.test)) <= most:
+        return None
+    return f"it takes at most {most} tokens, and a text of this test has {longest}"
+
+
+def probe_budgets(run: RunContext, proven: bool, explainer: PlannedExplainer) -> list[int]:
+    """On a proven test, the attributions themselves are the curve's last point."""
+    if not run.settings.explain.curve or explainer.recorded or explainer.name in CONTROLS:
+        return []
+    uses_budget = explainer.reference.specification.uses_budget
+    budgets = budgets_for(explainer.samples) if uses_budget else [explainer.samples]
+    return budgets[:-1] if proven else budgets
 
 
 def _job_fields(
@@ -108,7 +138,7 @@ def _fit(
     assert dataset is not None  # or the explainer would have been refused
 
     def build(folder: Path) -> Cost:
-        tokens = [text.tokens for text in texts(dataset, TRAINING)]
+        tokens = [text.passage for text in texts(dataset, TRAINING)]
         job = Fitting(*_job_fields(run, test, explainer), tokens)
         outcome = run.cluster.call(job, f"{test.name}: fitting {explainer.name}")
         state, calls = outcome.value or ({}, 0)
@@ -135,11 +165,9 @@ def allowed_failures(error_budget: float, instances: int) -> int:
 class _Work:
     """Knows instances by their offsets in the test's file, so that memory stays flat."""
 
-    def __init__(
-        self, run: RunContext, test: ReadyTest, explainer: PlannedExplainer, shards: Shards
-    ) -> None:
+    def __init__(self, run: RunContext, test: ReadyTest, name: str, shards: Shards) -> None:
         self._run, self._path, self._shards = run, test.test.path, shards
-        self._name = f"{test.name}: {explainer.name}"
+        self._name = f"{test.name}: {name}"
         self._allowed = allowed_failures(run.settings.run.error_budget, test.manifest.instances)
         self._errors: dict[int, str] = {}
         self._unattempted = "not attempted, after so many others had failed"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from explaincheck import storage
 from explaincheck.errors import ExplainerError
 from explaincheck.explainers.base import Explainer, State, Training
 from explaincheck.explainers.contract import run_explainer, seeded_globals
@@ -16,7 +17,9 @@ from explaincheck.game import Game, Removal
 from explaincheck.models.testbed import Testbed
 from explaincheck.seeds import derive_seed
 from explaincheck.tasks.worker import Job
+from explaincheck.text.passage import Passage
 from explaincheck.verification.attributions import Attribution
+from explaincheck.verification.curves import exact_passage
 from explaincheck.verification.sanity_test import Instance
 
 if TYPE_CHECKING:
@@ -36,7 +39,9 @@ class _WithExplainer(Job):
         # Imports and compiling are not the explainer's cost.
         for module in self.explainer.imports:
             importlib.import_module(module)
-        Game(self.testbed, ["."], self.removal)
+        Game(
+            self.testbed, Passage(["."], 0 if self.testbed.card.reads_pairs else None), self.removal
+        )
 
 
 @dataclass
@@ -62,6 +67,8 @@ class Fitting(_WithExplainer):
 class Explaining(_WithExplainer):
     state: State
     budget: int
+    # Explain only the part of each instance whose exact ground truths are known.
+    exact_part: bool = False
 
     def prepare(self) -> None:
         super().prepare()
@@ -70,7 +77,10 @@ class Explaining(_WithExplainer):
     def run(self, item: bytes) -> bytes:
         """A line of the test, answered by a line of attributions: the driver parses neither."""
         instance = Instance.model_validate_json(item)
-        game = Game(self.testbed, instance.tokens, self.removal, instance=instance.id)
+        passage = exact_passage(instance) if self.exact_part else instance.passage
+        if passage is None:
+            return storage.json_line(Attribution(id=instance.id, error="no exact answer")).encode()
+        game = Game(self.testbed, passage, self.removal, instance=instance.id)
         explainer = self.explainer
         if isinstance(explainer, Oracle):
             explainer = Oracle(instance.relevant, instance.shapley)
@@ -83,6 +93,8 @@ class Explaining(_WithExplainer):
             id=instance.id,
             scores=None if found.scores is None else np.asarray(found.scores).tolist(),
             subset=None if found.subset is None else list(found.subset),
+            subsets=None if found.subsets is None else [list(one) for one in found.subsets],
+            standard_errors=None if found.errors is None else np.asarray(found.errors).tolist(),
             model_calls=game.model_calls,
             notes=notes or None,
         )

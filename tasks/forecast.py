@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -17,7 +17,7 @@ from explaincheck.settings.loading import Flags
 from explaincheck.tasks import adopt
 from explaincheck.tasks.context import RunContext, running
 from explaincheck.tasks.entries import ReadyTest, explainers_for, ready_tests
-from explaincheck.tasks.explain import explain
+from explaincheck.tasks.explain import explain, probe_budgets
 from explaincheck.tasks.ingest import HELD_OUT, describe, ingest, texts
 from explaincheck.tasks.plan import PlannedExplainer, make_plan
 from explaincheck.tasks.progress import Progress
@@ -136,17 +136,21 @@ def _branch(
     for explainer in run.plan.explainers:
         if not explainer.refusal(branch.kind, has_texts=True):
             steps += _explaining(trials, branch.name, branch.kind, explainer, most, data.training)
+            proven = branch.kind in ("sealed", "contextual")
+            steps += _probing(run, trials, branch.name, branch.kind, proven, explainer, most)
     return steps, None
 
 
 def _on_test(run: RunContext, trials: Trials, test: ReadyTest) -> Iterator[Step]:
     for explainer in explainers_for(run, test):
-        pending, fit_texts = 0, 0
+        pending, fit_texts, probes = 0, 0, 0
         try:
             explain(run, test, explainer)
         except _WouldCompute as missing:
-            pending = test.manifest.instances
-            if missing.wanted.kind == "fit":
+            pending = probes = test.manifest.instances
+            if missing.wanted.kind == "probe":
+                pending = 0
+            elif missing.wanted.kind == "fit":
                 fit_texts = describe(test.dataset).training if test.dataset else 0
             else:
                 done = Shards(run.store.shards / missing.wanted.recipe["shards"])
@@ -156,6 +160,8 @@ def _on_test(run: RunContext, trials: Trials, test: ReadyTest) -> Iterator[Step]
             yield from _explaining(
                 trials, test.name, test.manifest.kind, explainer, pending, fit_texts
             )
+            kind, proven = test.manifest.kind, test.manifest.proven
+            yield from _probing(run, trials, test.name, kind, proven, explainer, probes)
 
 
 def _explaining(
@@ -167,3 +173,22 @@ def _explaining(
         yield step(stage="fit", pending=int(fit_texts > 0), cpu_seconds=seconds)
     each = trials.explaining(kind, explainer) if pending else 0
     yield step(stage="explain", pending=pending, cpu_seconds=each and each * pending)
+
+
+def _probing(
+    run: RunContext,
+    trials: Trials,
+    test: str,
+    kind: str,
+    proven: bool,
+    explainer: PlannedExplainer,
+    pending: int,
+) -> Iterator[Step]:
+    """Timed on whole texts, which is too much for excerpts."""
+    for budget in probe_budgets(run, proven, explainer):
+        probe = replace(explainer, name=f"{explainer.name}.at{budget}", samples=budget)
+        each = trials.explaining(kind, probe) if pending else 0
+        seconds = each and each * pending
+        yield Step(
+            test=test, stage="explain", explainer=probe.name, pending=pending, cpu_seconds=seconds
+        )

@@ -15,6 +15,7 @@ from explaincheck.settings.schema import Data
 from explaincheck.tasks.context import RunContext
 from explaincheck.tasks.plan import made_by
 from explaincheck.text.dataset import Dataset, read_dataset, read_pool
+from explaincheck.text.passage import Passage
 from explaincheck.text.sources import source_files
 from explaincheck.text.split import check_trainable, duplicate_key, hold_out
 from explaincheck.text.table import fold
@@ -32,6 +33,11 @@ class Text(storage.Record):
     id: str
     group: str
     tokens: list[str]
+    boundary: int | None = None
+
+    @property
+    def passage(self) -> Passage:
+        return Passage(self.tokens, self.boundary)
 
 
 class Targets(storage.Record):
@@ -56,6 +62,7 @@ class LabelEntry(storage.Record):
 class Description(storage.Versioned):
     digest: str
     text_column: str
+    second_column: str | None = None
     labels: list[LabelEntry]
     rows: int
     training: int
@@ -105,20 +112,25 @@ def texts(dataset: Made, *files: str) -> Iterator[Text]:
 
 def _write_dataset(folder: Path, data: Data, seed: int) -> None:
     read = read_dataset(
-        data.source, text=data.text, labels=data.labels, group=data.group, task=data.task
+        data.source,
+        text=data.text,
+        second=data.second,
+        labels=data.labels,
+        group=data.group,
+        task=data.task,
     )
     check_trainable(read)
     check_distinct((label.name for label in read.labels), "labels")
     rows, cut = _tokenized(read, data.max_tokens, "")
     # Split on the texts as cut: two that differ only past the cut are now one.
-    as_cut = replace(read, texts=tuple(" ".join(row.tokens) for row in rows))
+    as_cut = replace(read, texts=tuple(" ".join(row.tokens) for row in rows), seconds=())
     held = hold_out(as_cut, min(data.held_out, len(rows) // 4), seed)
     parts = {part: [i for i, out in enumerate(held) if out == part] for part in (False, True)}
     storage.write_lines(folder / TRAINING, (rows[i] for i in parts[False]))
     storage.write_lines(folder / HELD_OUT, (rows[i] for i in parts[True]))
     skipped, notes, pool = Counter(read.skipped), list(read.notes), []
     if data.pool:
-        extra = read_pool(data.pool, text=data.text)
+        extra = read_pool(data.pool, text=data.text, second=data.second, pairs=bool(read.seconds))
         candidates, cut_in_pool = _tokenized(extra, data.max_tokens, "pool:")
         seen = set(map(duplicate_key, as_cut.texts))
         # Ids that stand in for groups are mere row numbers, and tie nothing to the training texts.
@@ -153,6 +165,7 @@ def _write_dataset(folder: Path, data: Data, seed: int) -> None:
     description = Description(
         digest=read.digest,
         text_column=read.text_column,
+        second_column=read.second_column,
         labels=entries,
         rows=len(rows),
         training=len(parts[False]),
@@ -169,9 +182,15 @@ def _write_dataset(folder: Path, data: Data, seed: int) -> None:
 def _tokenized(read: Dataset, limit: int, prefix: str) -> tuple[list[Text], int]:
     """The rows, cut once so that no removal brings the rest into view, and how many were cut."""
     rows, cut = [], 0
-    for name, group, text in zip(read.ids, read.groups, read.texts, strict=True):
+    for row, (name, group, text) in enumerate(zip(read.ids, read.groups, read.texts, strict=True)):
         tokens = split_tokens(text)
-        cut += len(tokens) > limit
+        whole = Passage(tokens)
+        if read.seconds:
+            whole = Passage(tokens + split_tokens(read.seconds[row]), len(tokens))
+        passage = whole.cut(limit)
+        cut += len(passage) < len(whole)
         shared = fold(group) if group != name else prefix + name
-        rows.append(Text(id=prefix + name, group=shared, tokens=tokens[:limit]))
+        rows.append(
+            Text(id=prefix + name, group=shared, tokens=list(passage), boundary=passage.boundary)
+        )
     return rows, cut

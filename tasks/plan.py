@@ -6,8 +6,9 @@ from typing import Any
 
 from explaincheck import storage
 from explaincheck.errors import InputError
+from explaincheck.explainers.contract import refusal_of
 from explaincheck.explainers.controls import CONTROLS
-from explaincheck.explainers.registry import Reference, find_explainer
+from explaincheck.explainers.registry import Reference, expanded, find_explainer, with_tolerance
 from explaincheck.libraries import library_versions
 from explaincheck.lineage.names import check_distinct
 from explaincheck.lineage.record import RunRecord, read_baseline
@@ -22,13 +23,13 @@ RECORDED = "@baseline"
 _MODEL = ("models.testbed", "game")
 # The modules and libraries whose change can change a stage's output, besides the stage's own file.
 _MADE_BY = {
-    "ingest": (("text.dataset", "text.split", "text.tokens", "models.vocabulary"), ("regex",)),
+    "ingest": (("text.dataset", "text.split", "text.passage", "models.vocabulary"), ("regex",)),
     "train": (
         ("models.training.trainer", "models.vector_file"),
         ("numba", "numpy", "scikit-learn", "scipy", "torch"),
     ),
-    "prune": (("verification.pruning", *_MODEL), ("numba", "numpy")),
-    "explain": (("explainers.contract", "tasks.explaining", *_MODEL), ("numba", "numpy")),
+    "prune": (("verification.pruning", *_MODEL), ("numba", "numpy", "torch")),
+    "explain": (("explainers.contract", "tasks.explaining", *_MODEL), ("numba", "numpy", "torch")),
     "score": (("verification.sheet",), ("numpy", "scipy")),
 }
 
@@ -49,7 +50,7 @@ class PlannedExplainer:
         """Why it cannot serve a test on this kind of testbed, if it cannot."""
         if self.reference.needs_fit and not has_texts:
             return "it learns from training texts, and a test that is handed in has none"
-        return self.unavailable or self.reference.load(self.folder).refusal(kind, self.samples)
+        return self.unavailable or refusal_of(self.reference.load(self.folder), kind, self.samples)
 
 
 @dataclass(frozen=True)
@@ -97,10 +98,11 @@ class Plan:
             },
             "explain": {
                 "explainers": explainers,
+                "curve": settings.explain.curve,
                 "engine": settings.explain.engine,
                 "baseline": baseline,
             },
-            "score": {},
+            "score": {"curve": settings.explain.curve},
         }
         return dict(
             storage.as_json(
@@ -118,8 +120,10 @@ def made_by(stage: str) -> dict[str, Any]:
 def make_plan(workspace: Workspace, flags: Flags) -> Plan:
     settings = load_settings(workspace.params, flags)
     if not settings.testbed.kinds:
-        raise InputError("testbed.kinds is empty. Name rcnn, sealed or both.")
-    names = list(dict.fromkeys([*settings.explain.explainers, *CONTROLS]))
+        raise InputError("testbed.kinds is empty. Name rcnn, sealed, contextual or transformer.")
+    names = list(
+        dict.fromkeys([*expanded(settings.explain.explainers, settings.explain.custom), *CONTROLS])
+    )
     check_distinct(names, "explainers")
     for name in settings.explain.custom.keys() & CONTROLS:
         raise InputError(f"explain.custom cannot redefine the control {name}. Pick another name.")
@@ -141,8 +145,9 @@ def make_plan(workspace: Workspace, flags: Flags) -> Plan:
     for explainer in explainers:
         kinds = reused or settings.testbed.kinds
         refusals = [explainer.refusal(kind, has_texts=not reused) for kind in kinds]
-        # One of the default list is only left out, with its reason in the report.
-        if all(refusals) and settings.explain.explainers != Explain().explainers:
+        # One of the default list, or of all, is only left out, with its reason in the report.
+        asked = settings.explain.explainers
+        if all(refusals) and explainer.name in asked and asked != Explain().explainers:
             raise InputError(f"The explainer {explainer.name} cannot run here: {refusals[0]}.")
     baseline = read_baseline(workspace, settings.gate.baseline) if settings.gate.baseline else None
     for stage in _MADE_BY:
@@ -157,7 +162,8 @@ def _planned(name: str, settings: Settings, flags: Flags, workspace: Workspace) 
     entry = custom.get(name) or Custom(method=name)
     key = f"explain.custom.{name}.method" if name in custom else "explain.explainers"
     base = flags.base_of(key, workspace.root)
-    reference, folder = find_explainer(entry.method, entry.options, base, also_known=list(custom))
+    options = with_tolerance(entry.method, entry.options, settings.test.tolerance)
+    reference, folder = find_explainer(entry.method, options, base, also_known=list(custom))
     files = (
         [folder / file for file in reference.bundle.files] if folder and reference.bundle else []
     )

@@ -38,6 +38,9 @@ EXAMINED_PER_TASK, COMPLETED_PER_TASK = 250, 25
 KEPT, FUNNEL = "kept.jsonl", "funnel.json"
 # Exact values for 2**24 subsets take far longer than any explanation should.
 NO_TIME_LIMIT = 1e6
+# The settings that decide which texts are kept, and those that decide what is recorded of them.
+_SURVEYED = {"threshold", "removal", "sufficiency", "tolerance"}
+_COMPLETED = {"exact_limit", "excerpt_tokens"}
 
 
 @dataclass
@@ -46,22 +49,21 @@ class _Examining(Job):
     settings: Tests
 
     def run(self, item: list[Text]) -> list[Any]:
-        removal, threshold = self.settings.removal, self.settings.threshold
-        return [
-            pruning.examine(self.testbed.bind(text.tokens, removal), len(text.tokens), threshold)
-            for text in item
-        ]
+        return [self._examine(text) for text in item]
+
+    def _examine(self, text: Text) -> tuple[pruning.Examined, bool]:
+        """And whether a text that is kept passes every check."""
+        test, n = self.settings, len(text.tokens)
+        bound = self.testbed.bind(text.passage, test.removal)
+        found = pruning.examine(bound, n, test.threshold, test.sufficiency, test.tolerance)
+        kept = found.outcome == "kept"
+        return found, kept and pruning.check(bound, n, found, test.threshold, test.tolerance).passed
 
 
 class _Completing(_Examining):
     def run(self, item: list[Text]) -> list[Instance]:
-        test = self.settings
-        return [
-            pruning.make_instance(
-                self.testbed, text.id, text.tokens, test.removal, test.threshold, test.exact_limit
-            )
-            for text in item
-        ]
+        rules = self.settings.model_dump(include=_SURVEYED | _COMPLETED)
+        return [pruning.make_instance(self.testbed, t.id, t.passage, **rules) for t in item]
 
 
 def prune(run: RunContext, dataset: Made, testbed: Made, instances: int, looks: int = 1) -> Made:
@@ -70,7 +72,7 @@ def prune(run: RunContext, dataset: Made, testbed: Made, instances: int, looks: 
     surveyed = {
         "texts": [dataset.artifact.files[file] for file in (HELD_OUT, POOL)],
         "testbed": testbed.artifact.content,
-        "test": settings.test.model_dump(include={"threshold", "removal"}),
+        "test": settings.test.model_dump(include=_SURVEYED | {"strict"}),
         **run.computing,
         "seed": settings.seed,
         **made_by("prune"),
@@ -89,7 +91,7 @@ def prune(run: RunContext, dataset: Made, testbed: Made, instances: int, looks: 
     recipe = surveyed | {
         "instances": instances,
         "looks": looks,
-        "exact_limit": settings.test.exact_limit,
+        **settings.test.model_dump(include=_COMPLETED),
     }
     return run.store.obtain(wanted("test", f"tests/{name}", recipe, dataset, testbed), build)
 
@@ -100,17 +102,20 @@ def _survey(run: RunContext, name: str, dataset: Made, model: Testbed, folder: P
     total = description.held_out + description.pool
     job = run.cluster.share(_Examining(model, run.settings.test), NO_TIME_LIMIT)
     outcomes, seconds = Counter[str](), 0.0
-    kept: list[tuple[int, str, str, str, str]] = []
-    sizes = []
+    kept: list[tuple[int, str, str, str, str, bool]] = []
+    sizes, salvaged = [], 0
     chunks = _chunks(texts(dataset, HELD_OUT, POOL), EXAMINED_PER_TASK)
     for chunk, outcome in run.cluster.map(job, chunks):
         seconds += outcome.seconds
-        for text, found in zip(chunk, value_of(outcome, f"Pruning {name}"), strict=True):
+        for text, (found, strict) in zip(chunk, value_of(outcome, f"Pruning {name}"), strict=True):
             outcomes[found.outcome] += 1
             if found.outcome == "kept":
                 key = storage.digest(duplicate_key("".join(text.tokens)))
                 line = storage.json_line(text)
-                kept.append((derive_seed(seed, "draw", key), text.id, text.group, key, line))
+                kept.append(
+                    (derive_seed(seed, "draw", key), text.id, text.group, key, line, strict)
+                )
+                salvaged += found.salvaged
                 n, selected = len(text.tokens), len(found.selected)
                 sizes.append((n, selected, len(found.relevant), n - selected))
         run.progress.update(f"{name}: pruning", outcomes.total(), total)
@@ -124,11 +129,17 @@ def _survey(run: RunContext, name: str, dataset: Made, model: Testbed, folder: P
         )
     seen: set[tuple[str, str]] = set()
     lines = []
-    for _, _, group, key, line in sorted(kept):
+    for _, _, group, key, line, strict in sorted(kept):
         if not seen & (marks := {("group", group), ("text", key)}):
-            lines.append(line.encode())
+            lines.append((line.encode(), strict))
         seen |= marks
-    storage.write_bytes(folder / KEPT, lines)
+    drawable = [line for line, strict in lines if strict or not run.settings.test.strict]
+    if not drawable:
+        raise InputError(
+            f"None of the {len(lines)} texts that enter the test {name} passes every check. Turn "
+            "test.strict off and read the adjusted errors, or add texts with --pool."
+        )
+    storage.write_bytes(folder / KEPT, drawable)
     # Sorted, because results arrive in any order and sums round by their order.
     tokens, selected_sizes, relevant, unselected = (
         Spread(mean=float(column.mean()), deviation=float(column.std()))
@@ -141,6 +152,8 @@ def _survey(run: RunContext, name: str, dataset: Made, model: Testbed, folder: P
         without_unselected=outcomes["without_unselected"],
         kept=len(kept),
         independent=len(lines),
+        salvaged=salvaged,
+        strict=sum(strict for _, strict in lines),
         tokens=tokens,
         selected=selected_sizes,
         relevant=relevant,
@@ -155,7 +168,7 @@ def _write_test(
 ) -> float:
     funnel, settings = storage.read_json(survey / FUNNEL, Funnel), run.settings
     instances, looks = size
-    count = min(instances, funnel.independent)
+    count = min(instances, (funnel.strict or 0) if settings.test.strict else funnel.independent)
     job = run.cluster.share(_Completing(model, settings.test), NO_TIME_LIMIT)
     tally, seconds = Counter[str](), []
 
@@ -169,13 +182,15 @@ def _write_test(
                 run.progress.update(f"{name}: ground truth", tally["all"] + len(done), count)
             for instance in (done[text.id] for text in batch):
                 tally.update(all=1, flagged=bool(instance.flagged), exact=bool(instance.shapley))
+                tally.update(redundant=bool(instance.redundant), rival=bool(instance.rival))
+                tally.update(passing=not instance.suspects)
                 yield instance
 
     storage.write_lines(folder / INSTANCES, completed())
     manifest = Manifest(
         label=model.card.label,
         kind=model.card.kind,
-        proven=model.card.kind == "sealed",
+        proven=model.card.proves(settings.test.removal),
         removal=settings.test.removal,
         threshold=settings.test.threshold,
         seed=settings.seed,
@@ -183,6 +198,12 @@ def _write_test(
         looks=looks,
         failing_cancellation=tally["flagged"],
         with_shapley=tally["exact"],
+        with_redundant=tally["redundant"],
+        with_rival=tally["rival"],
+        passing_checks=tally["passing"],
+        **settings.test.model_dump(
+            include={"tolerance", "sufficiency", "strict", "excerpt_tokens"}
+        ),
         funnel=funnel,
         files=storage.file_digests(folder),
     )

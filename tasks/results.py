@@ -11,6 +11,7 @@ from explaincheck.lineage.workspace import Workspace
 from explaincheck.models.testbed import CARD, Card
 from explaincheck.tasks.entries import ATTRIBUTIONS, ReadyTest, entries_on, ready_tests
 from explaincheck.tasks.ingest import describe
+from explaincheck.verification.agreement import agreement_of
 from explaincheck.verification.result import (
     ExplainerResult,
     TestbedResult,
@@ -35,6 +36,7 @@ def artifacts_of(workspace: Workspace, record: RunRecord, *, check: bool = True)
 def verification_of(workspace: Workspace, record: RunRecord) -> Verification:
     made = artifacts_of(workspace, record, check=False)
     dataset = next((one for one in made if one.artifact.place == "datasets/data"), None)
+    tests = test_results(made)
     return Verification(
         run_id=record.run_id,
         status=record.status,
@@ -42,7 +44,8 @@ def verification_of(workspace: Workspace, record: RunRecord) -> Verification:
         report=workspace.runs / record.run_id / REPORT,
         seconds=record.seconds,
         dataset=describe(dataset).model_dump(mode="json") if dataset else None,
-        tests=test_results(made),
+        tests=tests,
+        agreement=agreement_of(tests),
         gate=record.gate,
         computed=[one.artifact.place for one in made if one.cost.computed],
     )
@@ -80,6 +83,8 @@ def _test_result(test: ReadyTest, made: Sequence[Made]) -> TestResult:
                 control=entry.name in CONTROLS,
                 recorded=entry.recorded,
                 worst=sheet.worst[entry.name],
+                free_pass=entry.free_pass,
+                curve=sheet.curves.get(entry.name, []),
             )
         )
     return TestResult(

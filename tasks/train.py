@@ -66,7 +66,7 @@ def branches(run: RunContext, dataset: Made | None) -> list[Branch]:
         )
         for label in (describe(dataset).labels if dataset else ())
         for kind in settings.testbed.kinds
-        for seed in seeds
+        for seed in seeds[: settings.testbed.transformer_seeds if kind == "transformer" else None]
     ]
 
 
@@ -106,7 +106,7 @@ def _lesson(dataset: Made, label: LabelEntry, vectors_file: str | None) -> Lesso
 
     def labelled(file: str, values: list[float | None]) -> Labelled:
         pairs = zip(texts(dataset, file), values, strict=True)
-        return [(text.tokens, value) for text, value in pairs if value is not None]
+        return [(text.passage, value) for text, value in pairs if value is not None]
 
     training, held_out = labelled(TRAINING, targets.training), labelled(HELD_OUT, targets.held_out)
     if len({value for _, value in training}) < 2 or len(held_out) < MIN_HELD_OUT:
@@ -117,5 +117,5 @@ def _lesson(dataset: Made, label: LabelEntry, vectors_file: str | None) -> Lesso
         )
     vectors = None
     if vectors_file:
-        vectors = read_vectors(vectors_file, Vocabulary.count(t for t, _ in training).words)
+        vectors = read_vectors(vectors_file, Vocabulary.count(list(t) for t, _ in training).words)
     return Lesson(label.name, label.classes, training, held_out, vectors)

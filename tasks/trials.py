@@ -14,8 +14,8 @@ from explaincheck.errors import InputError
 from explaincheck.explainers.base import Training
 from explaincheck.explainers.contract import run_explainer
 from explaincheck.explainers.controls import CONTROLS
-from explaincheck.explainers.l2x import L2X
-from explaincheck.explainers.registry import BUILT_IN
+from explaincheck.explainers.learned import Learned
+from explaincheck.explainers.registry import is_built_in
 from explaincheck.game import Game
 from explaincheck.models.lesson import Lesson
 from explaincheck.models.training.repeatable import repeatable
@@ -71,7 +71,9 @@ class Trials:
 
         passes = math.ceil(recipe.min_epoch_steps / math.ceil(texts / recipe.batch_size))
         # A warm-up epoch draws one selection, where REINFORCE draws several.
-        epochs = recipe.epochs + (recipe.warm_up_epochs / 2 if kind == "rcnn" else 0)
+        epochs = recipe.epochs + (
+            recipe.warm_up_epochs / 2 if kind in ("rcnn", "transformer") else 0
+        )
         return self._time(("train", kind), job) * texts / TRIAL_TEXTS * passes * epochs
 
     def pruning(self, kind: str, candidates: int, instances: int) -> float:
@@ -81,17 +83,26 @@ class Trials:
             return pruning.examine(testbed.bind(tokens, test.removal), len(tokens), 0)
 
         complete = partial(
-            pruning.make_instance, testbed, "", tokens, test.removal, 0, test.exact_limit
+            pruning.make_instance,
+            testbed,
+            "",
+            tokens,
+            test.removal,
+            0,
+            test.exact_limit,
+            excerpt_tokens=test.excerpt_tokens,
         )
         return candidates * self._time(("examine", kind), examine) + instances * self._time(
             ("complete", kind), complete
         )
 
     def fitting(self, kind: str, planned: PlannedExplainer, texts: int) -> float | None:
-        if planned.reference.method != "l2x":
+        if not is_built_in(planned.reference.method):
             return None
-        options = L2X(**planned.reference.options).options
-        short = L2X(**options.model_dump() | {"epochs": 1, "min_epoch_steps": 1})
+        if not isinstance(explainer := planned.reference.load(), Learned):
+            return 0
+        options = explainer.options
+        short = type(explainer)(**options.model_dump() | {"epochs": 1, "min_epoch_steps": 1})
         training = Training(self._workload("sealed").testbed, self._texts, "delete")
         once = self._time(planned.name, lambda: short.fit(training, np.random.default_rng(0)))
         return float(once * max(texts, options.min_epoch_steps * 64) / TRIAL_TEXTS * options.epochs)
@@ -99,13 +110,16 @@ class Trials:
     def explaining(self, kind: str, planned: PlannedExplainer) -> float | None:
         """For one instance. A dry run does not call plug-ins."""
         reference, samples = planned.reference, min(planned.samples, TRIAL_SAMPLES)
-        if reference.method not in BUILT_IN:
+        if not is_built_in(reference.method):
             return None
         if reference.method in CONTROLS or reference.needs_fit:
             return TASK_SECONDS
+        if self._tokens > (reference.specification.max_features or self._tokens):
+            return 0
         workload, removal = self._workload(kind), self._settings.test.removal
 
         def job() -> object:
             return run_explainer(reference.load(), Game(*workload, removal), samples, 0)
 
-        return TASK_SECONDS + self._time((kind, planned.name), job) * planned.samples / samples
+        scale = planned.samples / samples if reference.specification.uses_budget else 1
+        return TASK_SECONDS + self._time((kind, planned.name), job) * scale

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from explaincheck.cli import checking, lineage, pipeline
+from explaincheck.cli import checking, explaining, lineage, pipeline
 from explaincheck.errors import ExplaincheckError, RunError
 
 INTERRUPTED = 130
@@ -21,6 +21,8 @@ app = typer.Typer(
 )
 for command in (
     pipeline.verify,
+    explaining.explain,
+    explaining.explainers,
     checking.inspect,
     checking.predict,
     checking.score,

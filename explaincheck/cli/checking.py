@@ -3,7 +3,7 @@
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -34,10 +34,8 @@ def inspect(
 
 def predict(
     file: Annotated[str, Argument(help="Queries as JSON Lines, or - for standard input.")],
-    model: Annotated[str, Option(help="A testbed's folder, an MLflow URI, or file.py:function.")],
-    removal: Annotated[
-        Literal["delete", "occlude"] | None, Option(help="Default: as the testbed was trained.")
-    ] = None,
+    model: options.Model,
+    removal: options.Removal = None,
     workspace: options.Workspace = None,
     json: options.Json = False,
 ) -> None:

@@ -27,16 +27,16 @@ def verify(
         str | None, Option(metavar="FILE", help="Unlabelled texts to build the test from too.")
     ] = None,
     testbeds: Annotated[
-        list[str] | None, Option("--testbed", metavar="KIND", help="rcnn or sealed. Repeatable.")
+        list[str] | None,
+        Option(
+            "--testbed", metavar="KIND", help="rcnn, sealed, contextual or transformer. Repeatable."
+        ),
     ] = None,
     tests: Annotated[
         list[str] | None,
         Option("--test", metavar="DIR", help="Use a finished test; train nothing. Repeatable."),
     ] = None,
-    explainers: Annotated[
-        list[str] | None,
-        Option("--explainer", metavar="NAME", help="A name or file.py:function. Repeatable."),
-    ] = None,
+    explainers: options.Explainers = None,
     samples: Annotated[int | None, Option(help="Model calls per explanation.")] = None,
     instances: Annotated[int | None, Option(help="The most texts in each test.")] = None,
     precision: Annotated[
@@ -44,6 +44,15 @@ def verify(
         Option(metavar="P", help="Draw texts until percentages are known to within P points."),
     ] = None,
     seed: Annotated[int | None, Option(help="Decides every random choice.")] = None,
+    seeds: Annotated[
+        list[int] | None,
+        Option(
+            "--testbed-seed", metavar="N", help="Train each testbed from this seed. Repeatable."
+        ),
+    ] = None,
+    curve: Annotated[
+        bool, Option("--curve", help="Also measure error against model calls, on exact answers.")
+    ] = False,
     workers: Annotated[int | None, Option(help="For a local Ray. Default: one per core.")] = None,
     baseline: Annotated[
         str | None, Option(metavar="RUN", help="Compare with this run; exit 1 on a regression.")
@@ -72,6 +81,8 @@ def verify(
         "instances": instances,
         "precision": precision,
         "seed": seed,
+        "seeds": seeds,
+        "curve": curve or None,
         "workers": workers,
         "baseline": baseline,
         "settings": parse_assignments(assignments or ()),

@@ -1,14 +1,17 @@
 """Results, printed for people."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TextIO
 
 from explaincheck.cli.output import print_lines, print_table
 from explaincheck.reports.gate import failures
 from explaincheck.reports.numbers import interval
+from explaincheck.reports.strictness import checks_summary
+from explaincheck.reports.verdict import agreement_summary
 from explaincheck.text.inspection import Inspection
 from explaincheck.verification.gate import Verdict
-from explaincheck.verification.metrics import RANKING, TITLES, UNFLAGGED
+from explaincheck.verification.metrics import ADJUSTED, RANKING, STRICT, TITLES, UNFLAGGED
 from explaincheck.verification.result import TestResult, Verification
 from explaincheck.verification.scoring import Score
 
@@ -28,6 +31,8 @@ def print_verification(out: TextIO, result: Verification) -> None:
         )
     for test in result.tests:
         _print_test(out, test)
+    if summary := agreement_summary(result.agreement):
+        print_lines(out, "", summary)
     if result.gate:
         print_lines(out, "")
         print_verdict(out, result.gate)
@@ -45,6 +50,23 @@ def _print_test(out: TextIO, test: TestResult) -> None:
     )
     results = {result.explainer: result for result in test.results}
     print_scores(out, results, manifest.failing_cancellation / test.instances)
+    print_lines(out, *filter(None, [checks_summary(manifest)]))
+    if free := [name for name, one in results.items() if one.free_pass]:
+        print_lines(out, f"Gradient methods pass the ranking test for free: {', '.join(free)}.")
+    curves = [
+        [
+            name,
+            f"{point.model_calls:,.0f}",
+            interval(point.shapley_distance),
+            interval(point.subset_distance),
+        ]
+        for name, one in results.items()
+        for point in one.curve
+    ]
+    if curves:
+        print_lines(out, "")
+        titles = [TITLES["shapley_distance"], TITLES["subset_distance"]]
+        print_table(out, ["Explainer", "Model calls", *titles], curves)
     costs = [
         f"{name} {one.model_calls or 0:,} calls in {one.seconds:.0f} s"
         + (f" (fit: {one.fit_model_calls:,} in {one.fit_seconds:.0f} s)" if one.fit_seconds else "")
@@ -56,20 +78,22 @@ def _print_test(out: TextIO, test: TestResult) -> None:
 
 
 def print_scores(out: TextIO, scores: Mapping[str, Score], failing: float) -> None:
-    others = [metric for metric in TITLES if metric not in RANKING + UNFLAGGED]
+    others = [metric for metric in TITLES if metric not in RANKING + UNFLAGGED + ADJUSTED + STRICT]
     headings = {
         RANKING: [],
         UNFLAGGED: [
             f"\nIn {failing:.0%} of instances, removing one unselected token moves the prediction. "
             "With those tokens not counted:"
         ],
+        ADJUSTED: ["\nAdjusted: with no token counted that any check doubts:"],
+        STRICT: ["\nStrict: on the instances that pass every check:"],
         tuple(others): [""],
     }
     for group, heading in headings.items():
         shown = [m for m in group if any(getattr(score, m) for score in scores.values())]
         if shown:
             print_lines(out, *heading)
-            titles = [TITLES[metric.removesuffix("_unflagged")] for metric in shown]
+            titles = [TITLES[re.sub("_(unflagged|adjusted|strict)$", "", m)] for m in shown]
             rows = [
                 [name, score.scored, *(_cell(score, metric) for metric in shown)]
                 for name, score in scores.items()
@@ -124,7 +148,14 @@ def print_inspection(out: TextIO, found: Inspection) -> None:
     print_table(
         out,
         ["Id", *found.label_columns, "Text"],
-        ([row.id, *row.labels.values(), row.text[:200]] for row in found.examples),
+        (
+            [
+                row.id,
+                *row.labels.values(),
+                row.text[:200] + (f"\n{row.second[:200]}" if row.second else ""),
+            ]
+            for row in found.examples
+        ),
     )
     print_lines(out, "", f"Digest: {found.digest}")
 

@@ -7,6 +7,7 @@ from explaincheck.errors import InputError
 from explaincheck.game import Model
 from explaincheck.lineage import registry
 from explaincheck.lineage.workspace import Workspace
+from explaincheck.models import examples
 from explaincheck.models.function import FunctionModel
 from explaincheck.models.testbed import CARD, Testbed
 from explaincheck.verification.sanity_test import TESTBED
@@ -19,6 +20,8 @@ def load_model(
     name = str(model)
     if name.startswith(registry.SCHEMES):
         return registry.fetch_testbed(Workspace(workspace), name, engine=engine)
+    if name.startswith(examples.PREFIX):
+        return examples.example_model(name)
     if is_file_reference(name):
         file, attribute = name.rsplit(":", 1)
         path = Path(file).expanduser().absolute()
@@ -28,5 +31,5 @@ def load_model(
             return Testbed.load(folder, engine=engine)
     raise InputError(
         f"{name} is no model. Name a folder that holds {CARD}, a test's folder, an MLflow URI "
-        "such as models:/NAME/1, or file.py:function."
+        "such as models:/NAME/1, file.py:function, or an example such as example:movie."
     )

@@ -15,7 +15,7 @@ from explaincheck.game import Floats
 from explaincheck.lineage import tracking
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.models.testbed import CARD, Testbed
-from explaincheck.text.tokens import split_tokens
+from explaincheck.text.passage import Passage
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -30,11 +30,15 @@ class _TextModel:
         self.testbed = testbed
 
     def predict(self, texts: Any, params: Any = None) -> Floats:
-        """A rating, or the classes' probabilities, for each text of a list or a first column."""
-        column = texts.iloc[:, 0] if hasattr(texts, "columns") else texts
+        """A rating, or the classes' probabilities, for each text of a list or a first column.
+
+        Pairs are tuples, or the first two columns.
+        """
+        width = 1 + self.testbed.card.reads_pairs
+        given = texts.iloc[:, :width].to_numpy() if hasattr(texts, "columns") else texts
         rows = []
-        for text in [column] if isinstance(column, str) else column:
-            tokens = split_tokens(str(text))
+        for row in [given] if isinstance(given, str) else given:
+            tokens = Passage.read(*map(str, np.atleast_1d(np.asarray(row, object))))
             respond = self.testbed.responder(tokens, self.testbed.card.removal)
             rows.append(np.asarray(respond(np.ones((1, len(tokens)), bool)))[0])
         return np.array(rows)

@@ -14,7 +14,9 @@ from pydantic import AfterValidator, Field
 from explaincheck import storage
 from explaincheck.errors import InputError
 
-ArtifactKind = Literal["dataset", "testbed", "survey", "test", "fit", "attributions", "scores"]
+ArtifactKind = Literal[
+    "dataset", "testbed", "survey", "test", "fit", "attributions", "probe", "scores"
+]
 
 
 def _inside(name: str) -> str:

@@ -93,7 +93,11 @@ def _small_tests(tests: Sequence[TestResult], asked: int | None) -> Iterator[str
     for test in tests:
         size = f"{test.name} has only {counted(test.instances, 'instance')}"
         if asked and test.instances < asked:
-            used_up = not test.pinned and test.instances == test.manifest.funnel.independent
+            used_up = not test.pinned and test.instances == (
+                test.manifest.funnel.strict
+                if test.manifest.strict
+                else test.manifest.funnel.independent
+            )
             remedy = " No more texts passed pruning; --pool adds some to try." if used_up else ""
             yield f"{size} of the {asked:,} asked for.{remedy}"
         elif test.instances < FEW_INSTANCES:

@@ -108,3 +108,24 @@ def _svg(figure: "Figure", name: str) -> str:
     # Inside HTML the prologue is invalid, and the style rule would apply to the whole page.
     svg = re.sub(r'<style.*?</style>| xmlns(:\w+)?="[^"]*"', "", svg[svg.index("<svg") :])
     return re.sub(r'( id="|href="#|url\(#)', rf"\g<1>{name}-", svg)
+
+
+def cost_plot(
+    lines: Sequence[tuple[Style, Sequence[tuple[float, Estimate]]]], title: str, name: str
+) -> str:
+    """Errors against their cost in model calls, which may be zero."""
+    figure = _figure(5.2, 2.9)
+    figure.subplots_adjust(left=0.1, right=0.97, bottom=0.17, top=0.9)
+    axes = _axes(figure.add_subplot(), title, "Model calls for one explanation", 1)
+    for style, points in lines:
+        calls, estimates = [max(1.0, cost) for cost, _ in points], [e for _, e in points]
+        lows, highs = [e.low for e in estimates], [e.high for e in estimates]
+        axes.vlines(calls, lows, highs, color=style.colour, alpha=0.45, linewidth=1)
+        values = [estimate.value for estimate in estimates]
+        axes.plot(calls, values, color=style.colour, marker=style.marker, ms=4, lw=1.3)
+    axes.set_xscale("log")
+    axes.autoscale(axis="x")
+    axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.0f}")
+    axes.tick_params(which="minor", length=0, labelbottom=False)
+    axes.set_ylim(bottom=0)
+    return _svg(figure, name)

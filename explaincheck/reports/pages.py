@@ -1,5 +1,6 @@
 """Fills the templates, in which every value is escaped unless it is marked safe."""
 
+import html
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,12 @@ def render_page(template: str, **values: object) -> str:
     page = _environment().get_template(template).render(values)
     # A path that is not UTF-8 holds lone surrogates, which could not be written.
     return page.encode(errors="backslashreplace").decode()
+
+
+def framed(page: str) -> str:
+    """For a notebook, whose own styles the page must neither take nor change."""
+    style = "width: 100%; height: 40rem; border: 0; resize: vertical"
+    return f'<iframe sandbox srcdoc="{html.escape(page)}" style="{style}"></iframe>'
 
 
 @cache

@@ -14,10 +14,10 @@ from explaincheck.reports.wording import (
 )
 from explaincheck.verification.intervals import Estimate
 from explaincheck.verification.metrics import RANKING
-from explaincheck.verification.result import ExplainerResult, TestResult
+from explaincheck.verification.result import Agreement, ExplainerResult, TestResult
 
 RANDOM = "random"
-Outcome = Literal["proven", "apparent", "none-found", "unjudged"]
+Outcome = Literal["proven", "apparent", "none-found", "unjudged", "free-pass"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Statement:
     details: list[str]
     # None when no instance was scored.
     erred: bool | None = None
+    free_pass: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,21 +55,52 @@ def judge_explainers(tests: Sequence[TestResult]) -> list[Judgement]:
 
 def overview(judgements: Sequence[Judgement]) -> str:
     """The whole run in a few sentences."""
-    names: dict[str, list[str]] = {"erred": [], "clear": [], "untried": [], "unjudged": []}
+    names: dict[str, list[str]] = {
+        "erred": [],
+        "clear": [],
+        "untried": [],
+        "unjudged": [],
+        "free-pass": [],
+    }
     names["apparent"] = [one.explainer for one in judgements if _erred(one.apparent)]
     for one in judgements:
         erred = _erred(one.proven)
         group = "untried" if erred is None else "erred" if erred else "clear"
-        names["unjudged" if one.outcome == "unjudged" else group].append(one.explainer)
+        names[one.outcome if one.outcome in ("unjudged", "free-pass") else group].append(
+            one.explainer
+        )
     sentences = {
         "erred": "Ranking errors are proven for {}.",
         "clear": "No proven ranking error was found for {}.",
         "apparent": "Apparent errors, which may be the test's own, were seen for {}.",
         "untried": "Nothing is proven about {}: that takes a result on a sealed testbed.",
+        "free-pass": "The ranking test cannot judge {}: behind a selection, gradients cannot err.",
         "unjudged": "There is no result for {}.",
     }
     told = [text.format(listed(names[group])) for group, text in sentences.items() if names[group]]
     return " ".join(told) or "No explainer was tested, other than the controls."
+
+
+def agreement_summary(agreement: Agreement | None) -> str | None:
+    if agreement is None:
+        return None
+    tests = counted(len(agreement.tests), "test")
+    if agreement.reversals:
+        answer = (
+            f"The ranking does not hold across the {tests}: in "
+            f"{counted(len(agreement.reversals), 'pair')} of explainers, each is significantly "
+            "better somewhere."
+        )
+    elif agreement.holds:
+        answer = f"The ranking holds across the {tests}: no significant difference is reversed."
+    else:
+        answer = f"The {tests} cannot show whether the ranking holds: no difference recurs."
+    alike = agreement.concordance
+    return (
+        f"{answer} Pairs told apart on some test: {agreement.separated}; the same way on every "
+        f"test: {agreement.separated_everywhere}."
+        + ("" if alike is None else f" Kendall's W is {alike:.2f}, where 1 is one order on all.")
+    )
 
 
 def _erred(statements: Sequence[Statement]) -> bool | None:
@@ -78,6 +110,9 @@ def _erred(statements: Sequence[Statement]) -> bool | None:
 def _judgement(explainer: str, statements: Sequence[Statement]) -> Judgement:
     proven = [one for one in statements if one.test.manifest.proven]
     apparent = [one for one in statements if not one.test.manifest.proven]
+    if any(one.free_pass for one in statements) and not _erred(statements):
+        headline = "Passes the ranking test for free, which is no evidence."
+        return Judgement(explainer, "free-pass", headline, proven, apparent)
     return Judgement(explainer, *_headline(_erred(proven), _erred(apparent)), proven, apparent)
 
 
@@ -98,7 +133,14 @@ def _statement(test: TestResult, result: ExplainerResult) -> Statement:
     if errors is None:
         return Statement(test, f"No result for any of {counted(test.instances, 'instance')}.", [])
     instances, level = counted(errors.n, "instance"), confidence(test)
-    if errors.value:
+    # A minimal subset may rightly leave out a relevant word, and then ties with the unused ones.
+    only_ties = result.avg_held is not None and not result.avg_held.value
+    if errors.value and only_ties:
+        finding = (
+            f"Holds no unselected word in {instances}. It leaves out a relevant one, which counts "
+            f"as a tie, for an error rate of {_with_range(errors, 'pct_misrank')}."
+        )
+    elif errors.value:
         verb = "Ranks an unused" if test.manifest.proven else "Ranks an unselected"
         finding = (
             f"{verb} word above a relevant one in {percent(errors.value)} of {instances} "
@@ -116,7 +158,7 @@ def _statement(test: TestResult, result: ExplainerResult) -> Statement:
     ]
     if result.unscored:
         details.insert(0, f"This leaves out {counted(result.unscored, 'unscored instance')}.")
-    return Statement(test, finding, details, errors.value > 0)
+    return Statement(test, finding, details, errors.value > 0 and not only_ties, result.free_pass)
 
 
 def _proven_details(result: ExplainerResult) -> Iterator[str]:
@@ -139,6 +181,12 @@ def _cancellation(result: ExplainerResult) -> Iterator[str]:
             f"{percent(failing.value)} of these instances fail the cancellation check; with "
             f"flagged words not counted, the error rate is {_with_range(remaining, 'pct_misrank')}."
         )
+    if adjusted := result.pct_misrank_adjusted:
+        strict = result.pct_misrank_strict
+        yield (
+            f"With every doubted word aside it is {_with_range(adjusted, 'pct_misrank')}"
+            + (f", and on the strict test {_with_range(strict, 'pct_misrank')}." if strict else ".")
+        )
 
 
 def _subset_details(result: ExplainerResult) -> Iterator[str]:
@@ -147,6 +195,8 @@ def _subset_details(result: ExplainerResult) -> Iterator[str]:
             f"On average its subset misses {amount(result.avg_missed.value)} relevant words and "
             f"holds {amount(result.avg_held.value)} unselected ones."
         )
+    if failing := result.pct_insufficient:
+        yield f"Alone, it fails to give the prediction in {_with_range(failing, 'pct_misrank')}."
 
 
 def _with_range(estimate: Estimate, metric: str) -> str:

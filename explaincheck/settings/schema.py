@@ -4,10 +4,12 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
+from explaincheck.explainers.base import TOLERANCE
 from explaincheck.game import Removal
 from explaincheck.models.device import Device
 from explaincheck.models.recipe import PROFILES, Kind, Profile, Recipe
 from explaincheck.verification.metrics import TITLES
+from explaincheck.verification.pruning import Sufficiency
 
 T = TypeVar("T")
 
@@ -30,6 +32,7 @@ class Section(BaseModel):
 class Data(Section):
     source: str = Field(default="demo", description="A file, an s3:// address, or demo.")
     text: str | None = Field(default=None, description="The column of texts. Empty: find it.")
+    second: str | None = Field(default=None, description="For pairs, the column of second texts.")
     labels: Several[str] = Field(default=[], description="Each label column gets its own testbeds.")
     group: str | None = Field(
         default=None, description="Rows equal in this column stay in one split."
@@ -47,9 +50,14 @@ class Data(Section):
 
 
 class Testbeds(Section):
-    kinds: Several[Kind] = Field(default=["rcnn", "sealed"], description="rcnn, sealed or both.")
+    kinds: Several[Kind] = Field(
+        default=["rcnn", "sealed"], description="Any of rcnn, sealed, contextual and transformer."
+    )
     seeds: Several[int] = Field(
         default=[], description="One testbed for each. Empty: the run's seed."
+    )
+    transformer_seeds: int = Field(
+        default=1, ge=1, description="How many of the seeds the slow transformer gets."
     )
     profile: Profile = Field(default="small", description="small, or paper for Lei's settings.")
     recipe: dict[str, Any] = Field(
@@ -78,9 +86,19 @@ class Tests(Section):
         lt=1,
         description="A token is relevant if it moves the prediction this much.",
     )
+    tolerance: float = Field(
+        default=TOLERANCE, ge=0, lt=1, description="Predictions this close count as the same."
+    )
+    sufficiency: Sufficiency = Field(
+        default="selection", description="selection; or, to keep more texts, prediction or salvage."
+    )
+    strict: bool = Field(default=False, description="Draw only texts that pass every check.")
     removal: Removal = Field(default="delete", description="delete or occlude.")
     exact_limit: int = Field(
         default=18, ge=0, le=24, description="The largest selection that gets exact Shapley values."
+    )
+    excerpt_tokens: int = Field(
+        default=14, ge=0, le=20, description="Exact answers for so many, where nothing is proven."
     )
     reuse: Several[str] = Field(
         default=[], description="Folders of finished tests, used instead of new."
@@ -103,6 +121,9 @@ class Explain(Section):
     )
     custom: dict[str, Custom] = Field(
         default={}, description="Names of your own, such as {quick: {method: lime, samples: 500}}."
+    )
+    curve: bool = Field(
+        default=False, description="Also measure error against model calls, on exact answers."
     )
     engine: bool = Field(default=True, description="false runs the testbeds as plain torch.")
 

@@ -1,7 +1,8 @@
 """Attribution files, read by id without holding them in memory."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import ConfigDict, StrictInt, model_validator
@@ -20,15 +21,34 @@ class Attribution(storage.Record):
     id: str
     scores: list[float] | None = None
     subset: list[StrictInt] | None = None
+    # Several subsets that each suffice. They rank tokens as their union, which is `subset`.
+    subsets: list[list[StrictInt]] | None = None
+    standard_errors: list[float] | None = None
     error: str | None = None
     model_calls: int | None = None
     notes: list[str] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _union_of_subsets(cls, row: Any) -> Any:
+        with suppress(AttributeError, TypeError):  # the fields' own checks name these faults
+            if row.get("subsets") and row.get("subset") is None:
+                return row | {"subset": sorted(set().union(*row["subsets"]))}
+        return row
 
     @model_validator(mode="after")
     def _one_answer(self) -> Self:
         if [self.scores, self.subset, self.error].count(None) != 2:
             raise ValueError('a row needs exactly one of "scores", "subset" and "error"')
+        if self.subsets is not None and (
+            not self.subsets or set().union(*self.subsets) != set(self.subset or ())
+        ):
+            raise ValueError('"subsets" needs at least one, and "subset" must be their union')
         return self
+
+    @property
+    def each_subset(self) -> list[list[int]]:
+        return self.subsets or ([] if self.subset is None else [self.subset])
 
     def weights(self, tokens: int) -> Floats:
         """One score per token. A subset is ones and zeros."""

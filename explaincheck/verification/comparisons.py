@@ -29,12 +29,16 @@ class Comparison(Record):
 
 
 def compare_all(
-    measured: Mapping[str, Measurements], aiming_at_shapley: Collection[str]
+    measured: Mapping[str, Measurements],
+    aiming_at_shapley: Collection[str],
+    passing_free: Collection[str] = (),
 ) -> list[Comparison]:
     """Every pair on every metric, with Holm's correction over all of them."""
     found = []
     for metric in COMPARED:
-        names = [n for n in measured if metric != "shapley_distance" or n in aiming_at_shapley]
+        names = [n for n in measured if n not in passing_free]
+        if metric == "shapley_distance":
+            names = [name for name in measured if name in aiming_at_shapley]
         for first, second in combinations(names, 2):
             differences = paired.changes(*(measured[n].columns[metric] for n in (second, first)))
             differences = differences[~np.isnan(differences)]

@@ -12,7 +12,14 @@ from explaincheck.verification.intervals import Estimate
 from explaincheck.verification.metrics import RANKING
 from explaincheck.verification.scoring import Measurements
 
-GATED = (*RANKING, "pct_unused_weight", "avg_missed", "avg_held", "shapley_distance")
+GATED = (
+    *RANKING,
+    "pct_unused_weight",
+    "avg_missed",
+    "avg_held",
+    "pct_insufficient",
+    "shapley_distance",
+)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from explaincheck.explainers.base import Specification
 from explaincheck.models.quality import Quality
 from explaincheck.storage import Record
 from explaincheck.verification.comparisons import Comparison
+from explaincheck.verification.curves import CurvePoint
 from explaincheck.verification.gate import Verdict
 from explaincheck.verification.sanity_test import Manifest
 from explaincheck.verification.scoring import Score
@@ -28,6 +29,9 @@ class ExplainerResult(Score):
     # True for the baseline run's form of an explainer, run again on a new test.
     recorded: bool
     worst: list[str]
+    # True for a gradient method: behind a hard selection it cannot misrank, whatever its merit.
+    free_pass: bool = False
+    curve: list[CurvePoint] = []
 
 
 class TestbedResult(Quality):
@@ -55,6 +59,31 @@ class TestResult(Record):
     refused: dict[str, str]
 
 
+class Reversal(Record):
+    """`first` ranks significantly better than `second` on some tests, and worse on others."""
+
+    first: str
+    second: str
+    better_on: list[str]
+    worse_on: list[str]
+
+
+class Agreement(Record):
+    """Whether the explainers' order holds across the tests of a run."""
+
+    tests: list[str]
+    # Those on every test, by their mean place on `pct_misrank`, the best first.
+    explainers: list[str]
+    # Kendall's W: 1 if all tests give one order. None where every test has them all tied.
+    concordance: float | None
+    # The pairs of explainers that a paired test tells apart on some test, and on every test.
+    separated: int
+    separated_everywhere: int
+    reversals: list[Reversal]
+    # None when no pair is told apart on more than one test, so that nothing is shown.
+    holds: bool | None
+
+
 class Verification(Record):
     run_id: str
     status: str
@@ -67,3 +96,4 @@ class Verification(Record):
     gate: Verdict | None
     # The places of the artifacts that this run computed, rather than reused.
     computed: list[str]
+    agreement: Agreement | None = None

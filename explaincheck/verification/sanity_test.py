@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -9,11 +10,37 @@ from pydantic import ConfigDict, StrictInt, model_validator
 
 from explaincheck import storage
 from explaincheck.errors import InputError
+from explaincheck.explainers.base import TOLERANCE
 from explaincheck.explainers.contract import is_mask
 from explaincheck.game import Removal
 from explaincheck.models.testbed import CARD, WEIGHTS, WORDS, Testbed
+from explaincheck.text.passage import Passage
 
 INSTANCES, MANIFEST, TESTBED = "test.jsonl", "manifest.json", "testbed"
+
+
+class Effects(storage.Record):
+    """How far the prediction moves. Moves under half the test's threshold are left out.
+
+    For a selected token, when the predictor loses it; for another, when the text does.
+    """
+
+    single: dict[int, float]
+    # Each selection that is made once those before it are gone, after its move from the baseline.
+    reserves: list[tuple[float, list[StrictInt]]]
+
+    @property
+    def positions(self) -> list[int]:
+        return [*self.single, *(position for _, tokens in self.reserves for position in tokens)]
+
+
+class Excerpt(storage.Record):
+    """A part of an instance that is short enough for both exact ground truths."""
+
+    positions: list[StrictInt]
+    shapley: list[float]
+    # Positions in the excerpt. None where there are too many to list.
+    minimal_subsets: list[list[StrictInt]] | None = None
 
 
 class Instance(storage.Record):
@@ -30,11 +57,37 @@ class Instance(storage.Record):
     flagged: list[StrictInt] | None = None
     # Exact Shapley values, where the testbed is sealed and the selection is small enough.
     shapley: list[float] | None = None
+    # There too, all minimal sufficient subsets, unless they are too many to list.
+    minimal_subsets: list[list[StrictInt]] | None = None
+    # Where the testbed is not sealed.
+    excerpt: Excerpt | None = None
+    # In a pair, the position at which the second text begins.
+    boundary: StrictInt | None = None
+    # Unselected tokens that are selected once the selection is gone, and then move the prediction.
+    redundant: list[StrictInt] | None = None
+    # Those that are selected once the selection is gone, and then give the same prediction.
+    rival: list[StrictInt] | None = None
+    # What the thresholds were held against, so that others can be tried.
+    effects: Effects | None = None
+
+    @property
+    def passage(self) -> Passage:
+        return Passage(self.tokens, self.boundary)
+
+    @property
+    def suspects(self) -> list[int] | None:
+        """The unselected tokens that any check of section 4.6 doubts; None if not all were made."""
+        if self.flagged is None or self.redundant is None or self.rival is None:
+            return None
+        return sorted({*self.flagged, *self.redundant, *self.rival})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         n = len(self.tokens)
-        if not all(0 <= position < n for position in (*self.selected, *(self.flagged or ()))):
+        lists = [self.selected, self.flagged, self.redundant, self.rival]
+        lists += [*(self.minimal_subsets or ()), self.excerpt.positions if self.excerpt else None]
+        lists += [self.effects.positions if self.effects else None]
+        if not all(0 <= position < n for position in chain.from_iterable(filter(None, lists))):
             raise ValueError(f"instance {self.id} has a position outside 0 to {n - 1}")
         if is_mask(self.selected, n) or is_mask(self.relevant, n):
             raise ValueError(f"instance {self.id} must list positions, not a 0 or 1 for each token")
@@ -42,6 +95,8 @@ class Instance(storage.Record):
             raise ValueError(f"instance {self.id} needs relevant tokens, all of them selected")
         if self.shapley is not None and len(self.shapley) != n:
             raise ValueError(f"instance {self.id} needs {n} Shapley values")
+        if not 0 <= (self.boundary or 0) <= n:
+            raise ValueError(f"instance {self.id} has a boundary outside 0 to {n}")
         return self
 
 
@@ -64,6 +119,10 @@ class Funnel(storage.Record):
     selected: Spread
     relevant: Spread
     unselected: Spread
+    # Of those kept, how many failed equation 4.2 and were let in by `test.sufficiency`.
+    salvaged: int = 0
+    # Of the independent ones, how many pass every check of section 4.6.
+    strict: int | None = None
 
 
 class Manifest(storage.Versioned):
@@ -79,6 +138,14 @@ class Manifest(storage.Versioned):
     looks: int = 1
     failing_cancellation: int
     with_shapley: int
+    tolerance: float = TOLERANCE
+    sufficiency: str = "selection"
+    # True when only instances that pass every check of section 4.6 were drawn.
+    strict: bool = False
+    with_redundant: int | None = None
+    with_rival: int | None = None
+    passing_checks: int | None = None
+    excerpt_tokens: int = 0
     funnel: Funnel
     # SHA-256 of test.jsonl and of the testbed's files.
     files: dict[str, str]

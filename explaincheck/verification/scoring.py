@@ -2,19 +2,33 @@
 
 from array import array
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from explaincheck.errors import InputError
-from explaincheck.game import Floats
+from explaincheck.game import Floats, Game
+from explaincheck.models.testbed import WEIGHTS, Testbed
 from explaincheck.storage import Record
 from explaincheck.verification import intervals
 from explaincheck.verification.attributions import AttributionFile
 from explaincheck.verification.intervals import Estimate
-from explaincheck.verification.metrics import RANKING, TITLES, instance_metrics
-from explaincheck.verification.sanity_test import SanityTest
+from explaincheck.verification.metrics import (
+    LEAST_STRICT,
+    RANKING,
+    STRICT,
+    TITLES,
+    instance_metrics,
+    subset_metrics,
+)
+from explaincheck.verification.sanity_test import TESTBED, Instance, SanityTest
+from explaincheck.verification.thresholds import AtThreshold, Sweep
+
+# An explainer may have asked the testbed on another processor.
+ROUNDING = 1e-5
 
 
 class Score(Record):
@@ -36,10 +50,23 @@ class Score(Record):
     pct_first_unflagged: Estimate | None = None
     pct_misrank_unflagged: Estimate | None = None
     avg_misrank_unflagged: Estimate | None = None
+    # On the instances that pass every check of section 4.6, if there are enough of them.
+    pct_first_strict: Estimate | None = None
+    pct_misrank_strict: Estimate | None = None
+    avg_misrank_strict: Estimate | None = None
+    # On all instances, with the tokens that any check doubts no longer counted as unselected.
+    pct_first_adjusted: Estimate | None = None
+    pct_misrank_adjusted: Estimate | None = None
+    avg_misrank_adjusted: Estimate | None = None
     pct_unused_weight: Estimate | None = None
     shapley_distance: Estimate | None = None
     avg_missed: Estimate | None = None
     avg_held: Estimate | None = None
+    pct_insufficient: Estimate | None = None
+    pct_not_minimal: Estimate | None = None
+    subset_distance: Estimate | None = None
+    # How `pct_misrank` moves with the threshold of relevance.
+    by_threshold: list[AtThreshold] = []
     # The closed-form errors of a random order on the scored instances.
     chance: dict[str, float]
 
@@ -74,6 +101,7 @@ def measure(test: SanityTest, attributions: Path) -> Measurements:
     reasons, notes = Counter[str](), Counter[str]()
     chance, cancels = np.zeros(len(RANKING)), array("d")
     calls, matched = None, 0
+    sweep, sufficiency = Sweep(test.manifest), _Sufficiency(test)
     for instance in test:
         if instance.id in ids:
             raise InputError(f"{test.path} has the id {instance.id!r} twice.")
@@ -85,6 +113,9 @@ def measure(test: SanityTest, attributions: Path) -> Measurements:
         else:
             weights, is_subset = row.weights(len(instance.tokens)), row.subset is not None
             metrics = instance_metrics(instance, weights, proven=bool(proven), is_subset=is_subset)
+            metrics |= subset_metrics(row.each_subset, instance.minimal_subsets)
+            metrics |= sufficiency.metrics(instance, row.each_subset)
+            sweep.add(instance, weights)
             equal = instance_metrics(instance, np.zeros(len(weights)), proven=True)
             chance += [equal[metric] for metric in RANKING]
             notes.update(row.notes or ())
@@ -106,6 +137,7 @@ def measure(test: SanityTest, attributions: Path) -> Measurements:
         notes=dict(notes.most_common()),
         proven=proven,
         model_calls=calls,
+        by_threshold=sweep.points(),
         pct_failing_cancellation=intervals.percentage(np.array(cancels), looks)
         if cancels
         else None,
@@ -115,11 +147,33 @@ def measure(test: SanityTest, attributions: Path) -> Measurements:
     return Measurements(summary, list(ids), arrays)
 
 
+class _Sufficiency:
+    """Asks the test's own testbed, if it has one, and never takes the explainer's word."""
+
+    def __init__(self, test: SanityTest) -> None:
+        self._test = test
+
+    @cached_property
+    def _testbed(self) -> Testbed | None:
+        return (
+            self._test.testbed() if (self._test.path.parent / TESTBED / WEIGHTS).exists() else None
+        )
+
+    def metrics(self, instance: Instance, subsets: Sequence[Sequence[int]]) -> dict[str, float]:
+        manifest = self._test.manifest
+        if not (subsets and manifest and self._testbed):
+            return {}
+        game = Game(self._testbed, instance.passage, manifest.removal)
+        values = game([np.isin(np.arange(game.n_features), subset) for subset in subsets])
+        failing = np.abs(values - game.prediction) > manifest.tolerance + ROUNDING
+        return {"pct_insufficient": float(100 * failing.mean())}
+
+
 def summarise(metric: str, values: Floats, looks: int = 1) -> Estimate | None:
     values = values[~np.isnan(values)]
-    if not len(values):
+    if len(values) < (LEAST_STRICT if metric in STRICT else 1):
         return None
-    if metric.startswith(("pct_first", "pct_misrank")):
+    if metric.startswith(("pct_first", "pct_misrank", "pct_insufficient", "pct_not_minimal")):
         return intervals.percentage(values, looks)
     if metric.startswith("avg_"):
         return intervals.count(values, looks)

@@ -1,13 +1,14 @@
 """All explainers on one test: their scores, their differences and their worst instances."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from explaincheck import storage
 from explaincheck.verification.comparisons import Comparison, compare_all
+from explaincheck.verification.curves import CurvePoint, curve_point
 from explaincheck.verification.sanity_test import SanityTest
 from explaincheck.verification.scoring import Measurements, Score, measure
 
@@ -21,6 +22,10 @@ class Entrant:
     aims_at_shapley: bool
     # The oracle is left out of comparisons, which would only weaken the others.
     compared: bool
+    # A gradient method behind a hard selection cannot misrank, so its rankings are not compared.
+    free_pass: bool = False
+    # Its explanations of the instances' exact parts, by budget.
+    probes: Mapping[int | None, Path] = field(default_factory=dict)
 
 
 class Sheet(storage.Versioned):
@@ -28,6 +33,7 @@ class Sheet(storage.Versioned):
     comparisons: list[Comparison]
     # For each explainer, the ids of the instances with most misranked tokens.
     worst: dict[str, list[str]]
+    curves: dict[str, list[CurvePoint]] = {}
 
 
 def make_sheet(test: SanityTest, entrants: Mapping[str, Entrant]) -> Sheet:
@@ -37,7 +43,13 @@ def make_sheet(test: SanityTest, entrants: Mapping[str, Entrant]) -> Sheet:
         comparisons=compare_all(
             {name: one for name, one in measured.items() if entrants[name].compared},
             [name for name, entrant in entrants.items() if entrant.aims_at_shapley],
+            [name for name, entrant in entrants.items() if entrant.free_pass],
         ),
+        curves={
+            name: [curve_point(test, path, budget) for budget, path in entrant.probes.items()]
+            for name, entrant in entrants.items()
+            if entrant.probes
+        },
         worst={name: _worst(one) for name, one in measured.items()},
     )
 

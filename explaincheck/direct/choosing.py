@@ -1,0 +1,111 @@
+"""Models and explainers as a caller gives them: by name, or as objects."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from explaincheck.errors import InputError
+from explaincheck.explainers.base import Explainer, Training
+from explaincheck.explainers.contract import refusal_of, seeded_globals
+from explaincheck.explainers.registry import (
+    build_explainer,
+    expanded,
+    find_explainer,
+    with_tolerance,
+)
+from explaincheck.explainers.subset_table import too_large
+from explaincheck.game import Model, kind_of
+from explaincheck.lineage.loading import load_model
+from explaincheck.lineage.workspace import Workspace
+from explaincheck.models.function import FunctionModel
+from explaincheck.seeds import derive_seed
+from explaincheck.settings.loading import Flags, load_settings
+from explaincheck.settings.schema import Custom
+
+GivenModel = str | Path | Model | Callable[[list[Any]], Any]
+GivenExplainer = str | Explainer | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Chosen:
+    name: str
+    # Seeds derive from the method, so that an alias changes no result.
+    method: str
+    explainer: Explainer
+    samples: int
+    # False for one that came with `all`, and is only left out if it cannot run.
+    asked: bool
+
+    def refusal(self, model: Model, features: int, *, has_texts: bool) -> str | None:
+        most = self.explainer.specification.max_features
+        if most is not None and features > most:
+            return too_large(features, most)
+        if self.method == "oracle":
+            return "it works only inside a sanity test"
+        if reason := refusal_of(self.explainer, kind_of(model), self.samples):
+            return reason
+        if self.explainer.needs_fit and not has_texts:
+            return "it learns from other texts first; name a file of them with --data"
+        return None
+
+    def fit(self, training: Training, seed: int) -> None:
+        derived = derive_seed(seed, "fit", self.method)
+        with seeded_globals(derived):
+            self.explainer.restore(self.explainer.fit(training, np.random.default_rng(derived)))
+
+
+def choose_model(model: GivenModel, workspace: str | Path | None = None) -> Model:
+    if isinstance(model, str | Path):
+        return load_model(model, workspace=workspace)
+    if hasattr(model, "responder"):
+        return model  # type: ignore[return-value]
+    if callable(model):
+        return FunctionModel(model, getattr(model, "__name__", "function"))
+    raise InputError(
+        f"A {type(model).__name__} is no model. Give a name, or a function from a list of texts to "
+        "their predictions, such as a pipeline's predict_proba."
+    )
+
+
+def choose_explainers(
+    given: GivenExplainer | Sequence[GivenExplainer],
+    samples: int,
+    *,
+    options: Mapping[str, Mapping[str, Any]] | None = None,
+    tolerance: float | None = None,
+    workspace: str | Path | None = None,
+) -> list[Chosen]:
+    """Names under explain.custom in the workspace's params.yaml count too, if it has one."""
+    if samples < 1:
+        raise InputError(f"--samples must be at least 1, not {samples}.")
+    place, options, chosen = Workspace(workspace), options or {}, dict[str, Chosen]()
+    custom = load_settings(place.params, Flags()).explain.custom if place.exists else {}
+    for item in given if isinstance(given, list | tuple) else [given]:
+        if not isinstance(item, str):
+            name = getattr(item, "__name__", type(item).__name__)
+            built = (
+                item
+                if isinstance(item, Explainer)
+                else build_explainer(name, item, options.get(name, {}))
+            )
+            alias = name if name not in chosen else f"{name}-{len(chosen) + 1}"
+            chosen[alias] = Chosen(alias, name, built, samples, asked=True)
+            continue
+        for name in expanded([item], custom):
+            entry = custom.get(name) or Custom(method=name)
+            own = entry.options | dict(options.get(name, {}))
+            own = own if tolerance is None else with_tolerance(entry.method, own, tolerance)
+            start = place.root if name in custom else Path()
+            reference, folder = find_explainer(entry.method, own, start, list(custom))
+            budget = entry.samples or samples
+            chosen[name] = Chosen(
+                name, reference.method, reference.load(folder), budget, name == item
+            )
+    if not chosen:
+        raise InputError("Name at least one explainer. `explaincheck explainers` lists them.")
+    for name in options.keys() - chosen.keys():
+        raise InputError(f"Options are given for {name}, which is not among the explainers.")
+    return list(chosen.values())
