@@ -61,7 +61,8 @@ class Unrolled(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         lower = self.lower(vectors)
-        margins = self.margins(torch.cat([lower[:, -1], self.upper(lower)[:, -1]], 1))
+        upper = self.upper(lower.clone())  # or LRP's hook would weigh both uses of `lower`
+        margins = self.margins(torch.cat([lower[:, -1], upper[:, -1]], 1))
         # Softmax, from functions of one number, for which DeepLIFT's rule is exact.
         odds: Tensor = margins[:, 0]
         for index, softplus in enumerate(self.softplus or (), 1):

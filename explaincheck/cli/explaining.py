@@ -69,10 +69,7 @@ def _print_explanation(out: TextIO, result: "TextExplanation") -> None:
         f"{result.model} predicts {result.prediction:.3f}{target}. Removal: {result.removal}. "
         f"Model calls: {result.model_calls:,}.\n",
     )
-    rows = [
-        [positions[0], " ".join(result.tokens[position] for position in positions), *cells]
-        for positions, cells in result.rows()
-    ]
+    rows = [[positions[0], result.spell(positions), *cells] for positions, cells in result.rows()]
     print_table(out, ["", "Text", *(one.explainer for one in result.explanations)], rows)
     print_lines(out, "")
     for one in result.explanations:

@@ -80,6 +80,7 @@ def explain(
     return TextExplanation(
         tokens=list(passage),
         boundary=passage.boundary,
+        glued=sorted(passage.glued),
         model=loaded.name,
         removal=whole.removal,
         prediction=whole.prediction,

@@ -7,6 +7,7 @@ from explaincheck.explainers.base import Specification
 from explaincheck.reports.pages import framed, render_page
 from explaincheck.reports.wording import listed
 from explaincheck.storage import Record
+from explaincheck.text.passage import Passage
 from explaincheck.verification.findings import Findings
 
 SHOWN_SUBSETS = 8
@@ -62,6 +63,8 @@ class TextExplanation(Record):
 
     tokens: list[str]
     boundary: int | None
+    # The positions of the tokens that no space came before.
+    glued: list[int]
     model: str
     removal: str
     prediction: float
@@ -77,6 +80,9 @@ class TextExplanation(Record):
     # Explainers that `all` named and that cannot serve this model, with their reasons.
     refused: dict[str, str]
     notes: list[str]
+
+    def spell(self, positions: Sequence[int]) -> str:
+        return Passage(self.tokens, self.boundary, self.glued).spell(positions)
 
     def words(self, positions: Sequence[int]) -> str:
         return "{" + ", ".join(self.tokens[position] for position in positions) + "}"
