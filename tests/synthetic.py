@@ -43,7 +43,7 @@ def random_masks(rows, tokens, seed=0):
 
 
 def random_testbed(
-    kind, size=8, *, vector_size=None, classes=(), removal="delete", seed=0, engine=True
+    kind, size=8, *, vector_size=None, classes=(), removal="delete", seed=0, engine=True, **recipe
 ):
     """Seeded random weights over WORDS. Without classes it gives a rating."""
     rng, vocabulary = np.random.default_rng(seed), Vocabulary(WORDS)
@@ -59,9 +59,11 @@ def random_testbed(
     }
     weights["vectors"][OCCLUDED] = 0
     cells = {"predictor.lower": inputs, "predictor.upper": size}
-    if kind == "sealed":
+    if kind in ("sealed", "contextual"):
         weights["selector.chosen"] = rng.random(len(vocabulary)) < 0.3
         weights["selector.chosen"][:RESERVED] = False
+        if kind == "contextual":
+            weights["selector.pairs"] = rng.integers(RESERVED, len(vocabulary), (150, 2))
     else:
         cells |= {"selector.rightward": inputs, "selector.leftward": inputs}
         weights["selector.output.weight"] = normal(3 * size**-0.5, 1, 2 * size)
@@ -71,6 +73,8 @@ def random_testbed(
         weights[f"{cell}.recurrent.weight"] = normal(size**-0.5, size, size)
         weights[f"{cell}.gate_bias"] = normal(0.3, size)
         weights[f"{cell}.state_bias"] = normal(0.1, size)
+    if kind == "transformer":
+        weights = _transformer_weights(weights["vectors"], size, outputs, seed)
     quality = dict.fromkeys(Quality.model_fields, 0) | {
         "metric": "accuracy" if classes else "mse",
         "mean_selected": 3,
@@ -81,11 +85,29 @@ def random_testbed(
         classes=classes,
         removal=removal,
         seed=seed,
-        recipe=Recipe(size=size),
+        recipe=Recipe(size=size, **recipe),
         quality=Quality(**quality),
         curve=[],
     )
     return Testbed(card, vocabulary, weights, engine=engine)
+
+
+def _transformer_weights(vectors, size, outputs, seed):
+    import torch
+
+    from explaincheck.models.network import SelectorPredictor
+
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = SelectorPredictor("transformer", torch.tensor(vectors), size, outputs)
+    return {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+
+
+def table_game(values):
+    """A game with these values on its subsets; the first feature is the highest bit."""
+    values = np.asarray(values, float)
+    bits = 1 << np.arange(len(values).bit_length() - 1)[::-1]
+    return Game(MaskModel(lambda masks: values[masks @ bits]), [f"w{bit}" for bit in bits])
 
 
 class MaskModel:

@@ -13,22 +13,24 @@ from synthetic import MaskModel, additive_game, random_testbed, random_tokens
 
 from explaincheck.errors import ExplainerError, ModelError
 from explaincheck.explainers.base import Explainer, Explanation, Training
-from explaincheck.explainers.contract import run_explainer
+from explaincheck.explainers.contract import refusal_of, run_explainer
 from explaincheck.explainers.controls import Oracle
 from explaincheck.explainers.registry import BUILT_IN, Reference, find_explainer
 from explaincheck.game import Game
 
 EVERY = pytest.mark.parametrize("name", BUILT_IN)
-SAMPLERS = pytest.mark.parametrize(
-    "name", [name for name in BUILT_IN if find_explainer(name)[0].specification.uses_budget]
-)
+CLAIMS = {name: find_explainer(name)[0].specification for name in BUILT_IN}
+SUBSETS = ("sis", "anchors", "invase", "minimal-subsets")
+SAMPLING = [name for name in BUILT_IN if CLAIMS[name].uses_budget]
+SAMPLERS = pytest.mark.parametrize("name", [name for name in SAMPLING if name not in SUBSETS])
+QUICK = {"epochs": 1, "size": 8, "min_epoch_steps": 2}
 
 
 @cache
 def ready(name):
     if name == "oracle":
         return Oracle([0])
-    explainer = find_explainer(name, {"epochs": 1, "size": 8} if name == "l2x" else {})[0].load()
+    explainer = find_explainer(name, QUICK if name in ("l2x", "invase") else {})[0].load()
     if explainer.needs_fit:
         texts = [random_tokens(8, seed) for seed in range(30)]
         training = Training(random_testbed("sealed"), texts, "delete")
@@ -38,8 +40,11 @@ def ready(name):
 
 def explain(name, game, budget=100, seed=0):
     found = run_explainer(ready(name), game, budget, seed)
-    assert found.scores.shape == (game.n_features,)
-    assert np.isfinite(found.scores).all()
+    if name in SUBSETS:
+        assert set(found.subset) <= set(range(game.n_features))
+    else:
+        assert found.scores.shape == (game.n_features,)
+        assert np.isfinite(found.scores).all()
     return found
 
 
@@ -81,7 +86,7 @@ def test_a_constant_model_gets_zeros(name, tokens):
     np.testing.assert_allclose(scores, 0, atol=1e-12)
 
 
-@EVERY
+@pytest.mark.parametrize("name", SAMPLING)
 @pytest.mark.filterwarnings("ignore:R.2 score is not well-defined")
 @pytest.mark.parametrize("budget", [1, 2, 20])
 @pytest.mark.parametrize("tokens", [1, 2, 3, 40])
@@ -89,7 +94,7 @@ def test_a_tiny_budget_is_kept_and_flagged(name, budget, tokens):
     game = additive_game(np.linspace(0.1, 0.5, tokens))
     found = explain(name, game, budget)
     assert game.model_calls <= budget + 2
-    if tokens == 40 and ready(name).specification.uses_budget:
+    if tokens == 40:
         assert any("underdetermined" in note for note in found.notes)
 
 
@@ -102,8 +107,9 @@ def test_an_ample_budget_finds_the_strongest_word_without_a_note(name):
 @EVERY
 def test_order_and_batch_size_change_nothing(name):
     def scores(text, **settings):
-        game = Game(random_testbed("rcnn"), random_tokens(15, text), **settings)
-        return explain(name, game, seed=text).scores
+        game = Game(random_testbed("rcnn"), random_tokens(9, text), **settings)
+        found = explain(name, game, seed=text)
+        return found.scores, found.subset
 
     first = {text: scores(text) for text in (1, 2)}
     np.testing.assert_equal({text: scores(text, batch_size=7) for text in (2, 1)}, first)
@@ -118,8 +124,26 @@ def test_global_generators_are_left_alone(name):
 
     ready(name)
     before = states()
-    explain(name, additive_game(np.ones(15)))
+    explain(name, Game(random_testbed("rcnn"), random_tokens(12)))
     assert states() == before
+
+
+@pytest.mark.parametrize("name", ["sis", "anchors", "minimal-subsets"])
+def test_a_subset_explainer_finds_the_words_that_decide(name):
+    model = MaskModel(lambda masks: 1.0 * (masks[:, 2] & masks[:, 7]))
+    assert explain(name, Game(model, list("abcdefghij")), 2000).subset == [2, 7]
+    assert explain(name, additive_game(np.zeros(6), base=0.7), 2000).subset == []
+
+
+@pytest.mark.parametrize("name", [n for n in BUILT_IN if CLAIMS[n].needs != "predictions"])
+@pytest.mark.parametrize("kind", ["function", "contextual", "transformer"])
+def test_a_gradient_method_serves_a_model_or_says_why_not(name, kind):
+    refused = kind == "function" or (kind, CLAIMS[name].needs) == ("transformer", "layers")
+    assert bool(refusal_of(ready(name), kind, 100)) == refused
+    if not refused:
+        testbed, tokens = random_testbed(kind, classes=("a", "b")), random_tokens(12)
+        selected = testbed.bind(tokens, "delete").select(np.ones((1, 12), bool))[0]
+        assert ((explain(name, Game(testbed, tokens)).scores != 0) == selected).all()
 
 
 @SAMPLERS
@@ -158,6 +182,9 @@ def checked(answer, seed=0):
             (Explanation(subset=subset), "positions from 0 to 2")
             for subset in ([3], [-1], [0.5], ["w0"], [[0]], [[0], 1], 1, [False, False, True])
         ),
+        (Explanation(subsets=[]), "at least one subset"),
+        (Explanation(subsets=[[0], [3]]), "positions from 0 to 2"),
+        (Explanation([1, 2, 3], errors=[1]), r"received shape \(1,\)"),
         (Explanation(subset=[0, 0, 1]), "not a 0 or 1 for each token"),
     ],
 )

@@ -163,7 +163,12 @@ def test_inspection_describes_a_file_too_small_to_train_on(tmp_path: Path) -> No
     path = save(tmp_path, "text,label\nGood beer!,pos\ngood  beer !,pos\n\u200b,neg\nbad,neg\n")
     report = json.loads(json.dumps(dataclasses.asdict(inspect(path))))
     assert "too few labelled rows" in report.pop("problems")[0]
-    assert report.pop("examples")[2] == {"id": "3", "text": "bad", "labels": {"label": "neg"}}
+    assert report.pop("examples")[2] == {
+        "id": "3",
+        "text": "bad",
+        "labels": {"label": "neg"},
+        "second": None,
+    }
     counts = {"neg": 1, "pos": 2}
     assert report == {
         "rows": 3,
