@@ -22,6 +22,8 @@ lint: $(READY)
 benchmarks: $(READY)
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.pipeline
+	$(BIN)/python -m benchmarks.exact
+	$(BIN)/python -m benchmarks.designs
 
 # pip installs torch, so that pip's own settings choose between its CPU and CUDA builds.
 $(READY): pyproject.toml requirements.lock
