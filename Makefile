@@ -24,13 +24,15 @@ benchmarks: $(READY)
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.exact
 	$(BIN)/python -m benchmarks.designs
+	$(BIN)/python -m benchmarks.own_model
+	$(BIN)/python -m benchmarks.merging
 
 # pip installs torch, so that pip's own settings choose between its CPU and CUDA builds.
 $(READY): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet '$(TORCH)' '$(shell grep '^uv==' requirements.lock)'
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
-		--constraint requirements.lock --editable '.[demo,dev,bench,cluster]'
+		--constraint requirements.lock --editable '.[demo,hf,spacy,dev,bench,cluster]'
 	touch $@
 
 # The CUDA libraries are left out: torch pins them itself, and only its CUDA builds need them.

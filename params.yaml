@@ -1,5 +1,6 @@
 # The settings of this workspace. Flags override them for one run.
 seed: 0                          # Decides the split, the training and every sample.
+job: verify                      # What a night or dvc repro runs.
 device: cpu                      # Where testbeds train and run: cpu or cuda.
 
 data:
@@ -10,6 +11,7 @@ data:
   group: null                    # Rows equal in this column stay in one split.
   task: auto                     # auto, classes or rating.
   pool: null                     # Unlabelled texts to build the tests from too.
+  imitate: null                  # A model whose predictions are the labels.
   held_out: 2000                 # Rows kept from training; at most a quarter.
   max_tokens: 256                # Longer texts are cut once.
 
@@ -41,6 +43,38 @@ explain:
   curve: false                   # Also measure error against model calls, on exact answers.
   engine: true                   # false runs the testbeds as plain torch.
 
+game:
+  removal: null                  # Empty: as the test does. Or sample, lm or lm-sample.
+  units: token                   # token, word, ngram:N, sentence or dependency.
+  merge: significant             # For dependency units: significant or published.
+  parser: 'spacy:en_core_web_sm' # spacy:MODEL, stanza:LANGUAGE or a CoNLL-U file.
+  language_model: english        # english, multilingual or hf:NAME, for fill-ins.
+  passes: 2                      # Steps in which that model fills the gaps.
+
+evaluate:
+  model: null                    # Your own model, as --model takes it.
+  target: null                   # The class. Empty: the predicted one.
+  explainers: [lime, shap, leverage-shap, leave-one-out, integrated-gradients] # The control random is always added.
+  samples: 500                   # Calls per explanation.
+  instances: 100                 # The most texts.
+  convention: eraser             # For top tokens: eraser or ferret.
+  repeated: 30                   # Texts that get a second seed.
+  exact_limit: 10                # The longest text that gets exact Shapley values.
+  other_texts: 2000              # The most texts to learn from.
+  shortcuts: []                  # Any of token, context and pair, each planted in a copy.
+  reliance: 0.8                  # The share of texts in which a copy must rely on it.
+
+finetune:
+  epochs: 3                      # Passes over the training texts.
+  learning_rate: 5.0e-05         # AdamW's, at its peak.
+  batch_size: 32                 # Texts in one step.
+
+detect:
+  removals: [delete, occlude, sample, lm, lm-sample] # Those to compare.
+  texts: 500                     # The most real texts.
+  perturbations: 4               # Of each text, by each removal.
+  embedder: 'hf:sentence-transformers/all-MiniLM-L6-v2' # What the detector reads.
+
 run:
   workers: null                  # For a local Ray. Empty: one per core.
   cpus_per_task: 1               # Also the threads that an explainer may use.
@@ -55,6 +89,7 @@ gate:
   level: 0.05                    # The most chance of any false alarm.
   tolerances: {}                 # Changes too small to matter, such as {pct_misrank: 2}.
   ceilings: {}                   # Values that fail whatever the baseline.
+  floors: {}                     # The same, where higher is better: {comprehensiveness: 0.3}.
 
 lineage:
   remote: null                   # Where DVC pushes each run. Empty: DVC's default remote, if any.

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from explaincheck.bench.speed import benchmark
     from explaincheck.direct.explanation import explain
+    from explaincheck.direct.fine_tuning import finetune
     from explaincheck.errors import ExplaincheckError, InputError, RunError
     from explaincheck.explainers.base import Explainer, Explanation, Specification
     from explaincheck.explainers.catalogue import list_explainers
+    from explaincheck.flows.evaluate import detect, evaluate
     from explaincheck.flows.nightly import schedule
+    from explaincheck.flows.tune import tune
     from explaincheck.flows.verify import dry_run, verify
     from explaincheck.game import Game
     from explaincheck.lineage.cleaning import gc
@@ -34,8 +37,11 @@ __all__ = [
     "audit",
     "benchmark",
     "compare",
+    "detect",
     "dry_run",
+    "evaluate",
     "explain",
+    "finetune",
     "gc",
     "inspect",
     "list_explainers",
@@ -48,6 +54,7 @@ __all__ = [
     "runs_using",
     "schedule",
     "score",
+    "tune",
     "verify",
 ]
 
@@ -58,6 +65,9 @@ _HOMES = {
     "explainers.catalogue": ("list_explainers",),
     "errors": ("ExplaincheckError", "InputError", "RunError"),
     "explainers.base": ("Explainer", "Explanation", "Specification"),
+    "direct.fine_tuning": ("finetune",),
+    "flows.evaluate": ("detect", "evaluate"),
+    "flows.tune": ("tune",),
     "flows.nightly": ("schedule",),
     "flows.verify": ("dry_run", "verify"),
     "game": ("Game",),

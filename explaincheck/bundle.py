@@ -98,6 +98,10 @@ class Bundle(storage.Record):
             raise InputError(f"{main} has no {attribute!r}. It has: {', '.join(known) or 'none'}.")
         return getattr(module, attribute)
 
+    def forget(self, folder: Path | None) -> None:
+        """The next `load` runs the file anew, and so reads whatever that reads again."""
+        sys.modules.pop(self._module_name(folder), None)
+
     def _module_name(self, folder: Path | None) -> str:
         return f"explaincheck_plugin_{storage.digest(self.files, str(folder))[:16]}"
 

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 Masks = NDArray[np.bool_]
 Floats = NDArray[np.float64]
+Draws = NDArray[np.int64]
 Removal = Literal["delete", "occlude"]
+# Or by filling in: from a data sample, from a language model, or from a sample that one has made.
+AnyRemoval = Literal["delete", "occlude", "sample", "lm", "lm-sample"]
+REMOVALS: tuple[Removal, ...] = ("delete", "occlude")
 Responder = Callable[[Masks], ArrayLike]
 
 # Batches of different sizes may round differently; dropout moves outputs by far more.
@@ -49,6 +53,39 @@ def kind_of(model: Model) -> str:
     )
 
 
+def class_number(model: Model, target: str | int | None) -> int | None:
+    """A class is given by its name, in any letter case, or else by its number."""
+    names = [str(name) for name in getattr(model, "classes", ())]
+    if not isinstance(target, str):
+        return target
+    for spell in (str, str.lower):
+        if spell(target) in (spelled := list(map(spell, names))):
+            return spelled.index(spell(target))
+    if not target.isdecimal():
+        known = f"one of {', '.join(names)}, or " * bool(names)
+        raise InputError(f"{model.name} has no class {target!r}. Give {known}a number from 0.")
+    return int(target)
+
+
+def visible(model: Model, passage: Passage) -> Passage:
+    """As much of a text as the model can read at once."""
+    return passage.cut(model.room(passage)) if hasattr(model, "room") else passage
+
+
+def unknown_words(model: Model, passages: Sequence[Passage], subject: str) -> str | None:
+    """A warning, if the model says that it knows few of the words."""
+    return model.warning(passages, subject) if hasattr(model, "warning") else None
+
+
+def answers_of(model: Model, passages: Sequence[Passage]) -> ArrayLike:
+    """One number, or one row of classes, for each of several texts."""
+    if hasattr(model, "answers"):
+        found: ArrayLike = model.answers(passages)
+        return found
+    whole = (model.responder(one, "delete")(np.ones((1, len(one)), bool)) for one in passages)
+    return np.concatenate(list(map(np.asarray, whole)))
+
+
 @dataclass(frozen=True)
 class Differentiable:
     """A model on one text, as a function of word vectors, in evaluation mode.
@@ -75,6 +112,11 @@ class Game:
     the model.
     """
 
+    # Whether removed words are filled in at random.
+    is_random = False
+    # Each feature's head in a dependency tree, or -1; given to an explainer that asks for it.
+    heads: Sequence[int] | None = None
+
     def __init__(
         self,
         model: Model,
@@ -85,7 +127,7 @@ class Game:
         batch_size: int | None = None,
         target: int | None = None,
     ) -> None:
-        if removal not in ("delete", "occlude"):
+        if removal not in REMOVALS:
             raise InputError(f"Unknown removal {removal!r}. Use 'delete' or 'occlude'.")
         if isinstance(tokens, str):
             raise InputError("A game takes a list of tokens, not a text.")
@@ -95,7 +137,7 @@ class Game:
         self.tokens = Passage.of(tokens)
         self.instance = instance
         self.n_features = len(self.tokens)
-        self.removal = removal
+        self.removal: AnyRemoval = removal
         self.queries = 0
         self.model_calls = 0
         self._respond = model.responder(self.tokens, removal)
@@ -116,29 +158,46 @@ class Game:
         self.target = int(outputs.argmax()) if target is None else target
         self.prediction = float(outputs[self.target])
 
-    def __call__(self, masks: ArrayLike) -> Floats:
-        """Predictions of shape (rows,) for masks of shape (rows, n_features)."""
-        return self._answers(masks, lambda outputs: outputs[:, self.target])
+    def __call__(self, masks: ArrayLike, draws: ArrayLike | None = None) -> Floats:
+        """Predictions of shape (rows,) for masks of shape (rows, n_features).
+
+        Where removal is random, rows of one call with equal `draws` get equal fill-ins.
+        """
+        rows = self._checked(masks)
+        numbers = None if draws is None else np.asarray(draws)
+        if numbers is not None and (
+            numbers.shape != (len(rows),) or numbers.dtype.kind not in "iu"
+        ):
+            raise InputError(f"Draws must be whole numbers of shape ({len(rows)},).")
+        return self.answer(rows, numbers if self.is_random else None, classes=False)
 
     def classes_of(self, masks: ArrayLike) -> Floats:
         """The number of the likeliest class for each mask."""
-        return self._answers(masks, lambda outputs: outputs.argmax(1))
+        return self.answer(self._checked(masks), None, classes=True)
 
-    def _answers(self, masks: ArrayLike, read: Callable[[Floats], ArrayLike]) -> Floats:
-        rows = self._checked(masks)
+    def answer(self, rows: Masks, draws: Draws | None, *, classes: bool) -> Floats:
+        """What games that are built on this one call, with rows that they have checked."""
         first, inverse = distinct_rows(rows)
+        if hasattr(self.model, "answers"):  # it reads texts, and pads a batch to its longest
+            order = np.argsort(rows[first].sum(1), kind="stable")
+            first, inverse = first[order], order.argsort()[inverse]
         self.queries += len(rows)
-        self.model_calls += len(first)
-        values = np.empty(len(first))
-        for start in range(0, len(first), self.batch_size):
+        return self._in_batches(first, lambda batch: self.outputs(rows[batch]), classes)[inverse]
+
+    def _in_batches(
+        self, rows: NDArray[np.intp], ask: Callable[[NDArray[np.intp]], Floats], classes: bool
+    ) -> Floats:
+        self.model_calls += len(rows)
+        values = np.empty(len(rows))
+        for start in range(0, len(rows), self.batch_size):
             batch = slice(start, start + self.batch_size)
-            outputs = self.outputs(rows[first[batch]])
+            outputs = ask(rows[batch])
             if outputs.shape[1] != self.n_outputs:
                 raise ModelError(
                     f"{self._subject} returned {outputs.shape[1]} columns after {self.n_outputs}."
                 )
-            values[batch] = read(outputs)
-        return values[inverse]
+            values[batch] = outputs.argmax(1) if classes else outputs[:, self.target]
+        return values
 
     def differentiable(self) -> Differentiable:
         """For gradient methods. They add the passes that they make to `model_calls`."""
@@ -149,8 +208,7 @@ class Game:
 
     @property
     def _subject(self) -> str:
-        place = f", on instance {self.instance}," if self.instance else ""
-        return f"Model {self.model.name}{place}"
+        return _subject(self.model, self.instance)
 
     def _checked(self, masks: ArrayLike) -> Masks:
         expected = f"Masks must have shape (rows, {self.n_features})"
@@ -170,23 +228,38 @@ class Game:
 
     def outputs(self, masks: Masks) -> Floats:
         """The model's checked answer to one batch, of shape (rows, outputs). It is not counted."""
-        try:
-            answer = self._respond(masks)
-        except ModelError as error:
-            if not self.instance:
-                raise
-            raise ModelError(f"On instance {self.instance}: {error}") from error
-        expected = f"({len(masks)},) or ({len(masks)}, classes)"
-        try:
-            # A copy, because a model may write its next answer into the same array.
-            outputs = np.asarray(answer, dtype=np.float64).copy()
-        except (TypeError, ValueError, RuntimeError):
-            raise ModelError(f"{self._subject} must return numbers of shape {expected}.") from None
-        if outputs.ndim not in (1, 2) or len(outputs) != len(masks) or not outputs.size:
-            raise ModelError(f"{self._subject} returned shape {outputs.shape}, not {expected}.")
-        if not np.isfinite(outputs).all():
-            raise ModelError(f"{self._subject} returned NaN or infinity.")
-        return outputs.reshape(len(masks), -1)
+        return checked_outputs(lambda: self._respond(masks), len(masks), self.model, self.instance)
+
+
+def _subject(model: Model, instance: str | None) -> str:
+    return f"Model {model.name}" + (f", on instance {instance}," if instance else "")
+
+
+def checked_outputs(
+    ask: Callable[[], ArrayLike], rows: int, model: Model, instance: str | None = None
+) -> Floats:
+    """Shape (rows, outputs)."""
+    try:
+        answer = ask()
+    except ModelError as error:
+        if not instance:
+            raise
+        raise ModelError(f"On instance {instance}: {error}") from error
+    subject, expected = _subject(model, instance), f"({rows},) or ({rows}, classes)"
+    try:
+        # A copy, because a model may write its next answer into the same array.
+        outputs = np.asarray(answer, dtype=np.float64).copy()
+    except (TypeError, ValueError, RuntimeError):
+        raise ModelError(f"{subject} must return numbers of shape {expected}.") from None
+    if outputs.ndim not in (1, 2) or len(outputs) != rows or not outputs.size:
+        raise ModelError(f"{subject} returned shape {outputs.shape}, not {expected}.")
+    if not np.isfinite(outputs).all():
+        raise ModelError(f"{subject} returned NaN or infinity.")
+    return outputs.reshape(rows, -1)
+
+
+def outputs_of(model: Model, passages: Sequence[Passage], instance: str | None = None) -> Floats:
+    return checked_outputs(lambda: answers_of(model, passages), len(passages), model, instance)
 
 
 def row_keys(masks: Masks) -> NDArray[np.void]:

@@ -16,19 +16,19 @@ from prefect.states import Cancelled, Completed, Failed
 from prefect.types.entrypoint import EntrypointType
 
 from explaincheck.errors import ExplaincheckError, InputError
+from explaincheck.flows.running import run_with_flags
 from explaincheck.flows.server import prefect_api
-from explaincheck.flows.verify import verify_with_flags
 from explaincheck.lineage import record
-from explaincheck.lineage.names import safe_name
 from explaincheck.lineage.privacy import redact
 from explaincheck.lineage.workspace import Workspace
+from explaincheck.names import safe_name
 from explaincheck.reports.gate import failures, night_markdown
 from explaincheck.settings.loading import Flags, load_settings
 from explaincheck.tasks import webhook
 from explaincheck.tasks.history import pin
 from explaincheck.tasks.plan import make_plan
 from explaincheck.tasks.progress import Progress
-from explaincheck.verification.result import Verification
+from explaincheck.tasks.results import Result
 
 ARTIFACT_KEY = "explaincheck-verdict"
 
@@ -74,16 +74,16 @@ def _night(place: Workspace, flags: Flags) -> State[Any]:
             flags = Flags(
                 values=flags.values | {"gate.baseline": record.PINNED}, folder=flags.folder
             )
-        result = verify_with_flags(place, flags, _Logged())
+        result = run_with_flags(place, flags, _Logged())
         if not has_baseline and result.status == "passed":
-            pin(result.run_id, workspace=place.root)
+            pin(str(result.run_id), workspace=place.root)
     except Exception as error:  # whatever went wrong, somebody must hear of it
         result = getattr(error, "result", None) or result
         fault = redact(str(error) if isinstance(error, ExplaincheckError) else repr(error))
     return _announce(result, fault)
 
 
-def _announce(result: Verification | None, fault: str | None) -> State[Any]:
+def _announce(result: Result | None, fault: str | None) -> State[Any]:
     reasons = [fault] if fault else failures(result.gate) if result and result.gate else []
     status = "failed" if fault or result is None else result.status
     try:
@@ -95,12 +95,12 @@ def _announce(result: Verification | None, fault: str | None) -> State[Any]:
     return Completed(message=summary) if status == "passed" else Failed(message=summary)
 
 
-def _summary(status: str, result: Verification | None, reasons: list[str]) -> str:
+def _summary(status: str, result: Result | None, reasons: list[str]) -> str:
     subject = f"run {result.run_id}" if result else "a night"
     return " ".join([f"explaincheck: {subject}: {status}.", *reasons[:5]])
 
 
-def _notify(status: str, result: Verification | None, reasons: list[str]) -> None:
+def _notify(status: str, result: Result | None, reasons: list[str]) -> None:
     webhook.notify(
         {
             "text": _summary(status, result, reasons),

@@ -1,4 +1,4 @@
-"""The main flow: ingest, then train, prune, explain and score on each branch."""
+"""The flows: ingest, then train, prune, explain and score on each branch; and detection."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,16 +12,14 @@ from prefect.futures import PrefectFuture, as_completed
 
 from explaincheck.lineage.record import RunRecord
 from explaincheck.lineage.store import Made
-from explaincheck.tasks import adopt
+from explaincheck.tasks import adopt, detecting
 from explaincheck.tasks.cluster import Stopped
 from explaincheck.tasks.context import OPEN_SHARDS, RunContext
-from explaincheck.tasks.entries import ReadyTest, explainers_for, ready_tests
+from explaincheck.tasks.entries import Ready, explainers_for, ready_tests
 from explaincheck.tasks.explain import explain
 from explaincheck.tasks.finish import finish
-from explaincheck.tasks.ingest import ingest
 from explaincheck.tasks.score import score
-from explaincheck.tasks.sizing import make_test
-from explaincheck.tasks.train import Branch, branches, train
+from explaincheck.tasks.stages import Branch, branches, ingest, prune, train
 
 T = TypeVar("T")
 
@@ -69,7 +67,7 @@ def _shards_as_tasks(name: str, work: Callable[[Any], None], shards: Iterable[An
             pool.shutdown(cancel_futures=True)
 
 
-def _check(run: RunContext, test: ReadyTest) -> list[Made]:
+def _check(run: RunContext, test: Ready) -> list[Made]:
     futures = [
         _step("explain", f"{test.name} {e.name}", explain, run, test, e, _shards_as_tasks).submit()
         for e in explainers_for(run, test)
@@ -80,8 +78,8 @@ def _check(run: RunContext, test: ReadyTest) -> list[Made]:
 
 def _branch(run: RunContext, dataset: Made, branch: Branch) -> list[Made]:
     testbed = _step("train", branch.name, train, run, dataset, branch)()
-    test = _step("prune", branch.name, make_test, run, dataset, testbed)()
-    return [testbed, test, *_check(run, ReadyTest(test, dataset))]
+    test = _step("prune", branch.name, prune, run, dataset, testbed)()
+    return [testbed, test, *_check(run, ready_tests([dataset, testbed, test])[0])]
 
 
 @flow(
@@ -105,3 +103,28 @@ def verification(run: RunContext, run_id: str, started: datetime) -> RunRecord:
 
     record: RunRecord = _step("report", "", finish, run, made, run_id, started)()
     return record
+
+
+@flow(
+    name="explaincheck-detect",
+    flow_run_name="{run_id}",
+    validate_parameters=False,
+    persist_result=False,
+)
+def detection(run: RunContext, run_id: str, started: datetime) -> RunRecord:
+    dataset = _step("ingest", "", ingest, run)()
+    futures = [
+        _step("perturb", removal, detecting.perturbations, run, dataset, removal).submit()
+        for removal in detecting.removals(run)
+    ]
+    made = [dataset, *_gather(run, futures)]
+    made.append(_step("score", "", detecting.detect, run, made)())
+    record: RunRecord = _step("report", "", finish, run, made, run_id, started)()
+    return record
+
+
+FLOWS = {
+    "verify": verification,
+    "evaluate": verification.with_options(name="explaincheck-evaluate"),
+    "detect": detection,
+}

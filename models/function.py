@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from numpy.typing import ArrayLike
 
 from explaincheck.errors import ModelError
-from explaincheck.game import Masks, Removal, Responder
+from explaincheck.game import Masks, Removal, Responder, checked_outputs
 from explaincheck.text.passage import Passage
 
 PLACEHOLDER = "[MASK]"
@@ -20,20 +20,36 @@ class FunctionModel:
     function: Callable[[list[Any]], ArrayLike]
     name: str = "function"
     batch_size: int = 256
+    # The names of its columns, where they are known.
+    classes: tuple[str, ...] = ()
     kind: ClassVar[str] = "function"
 
     def responder(self, tokens: Sequence[str], removal: Removal) -> Responder:
         passage = Passage.of(tokens)
 
-        def respond(masks: Masks) -> ArrayLike:
-            rows = spelled(passage, masks, PLACEHOLDER if removal == "occlude" else None)
-            texts = [fields if len(fields) == 2 else fields[0] for fields in rows]
+        placeholder = PLACEHOLDER if removal == "occlude" else None
+        return lambda masks: self._outputs(list(spelled(passage, masks, placeholder)))
+
+    def answers(self, passages: Sequence[Passage]) -> ArrayLike:
+        return self._outputs([passage.texts for passage in passages])
+
+    def _outputs(self, texts: Sequence[tuple[str, ...]]) -> ArrayLike:
+        distinct, places = distinct_texts(texts)
+
+        def ask() -> ArrayLike:
             try:
-                return self.function(texts)
+                return self.function([one if len(one) == 2 else one[0] for one in distinct])
             except Exception as error:
                 raise ModelError(f"Model {self.name} failed: {error!r}") from error
 
-        return respond
+        return checked_outputs(ask, len(distinct), self)[places]
+
+
+def distinct_texts(texts: Sequence[tuple[str, ...]]) -> tuple[list[tuple[str, ...]], list[int]]:
+    """Each text once, the shortest first, and each given text's place among those."""
+    distinct = sorted(dict.fromkeys(texts), key=lambda fields: sum(map(len, fields)))
+    places = {text: place for place, text in enumerate(distinct)}
+    return distinct, [places[text] for text in texts]
 
 
 def spelled(passage: Passage, masks: Masks, placeholder: str | None) -> Iterator[tuple[str, ...]]:

@@ -189,6 +189,9 @@ class Testbed:
         modifiers = self._pairs.opens[ids] & ~self.weights["selector.chosen"][ids]
         return Confidence(self.card.recipe, self.card.quality.mean_selected, modifiers)
 
+    def warning(self, passages: Sequence[Passage], subject: str) -> str | None:
+        return self.vocabulary.warning(passages, subject)
+
     def _encode(self, tokens: Sequence[str]) -> Ids:
         is_pair = Passage.of(tokens).boundary is not None
         if tokens and is_pair != self.card.reads_pairs:

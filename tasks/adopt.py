@@ -6,8 +6,8 @@ from pathlib import Path
 
 from explaincheck import storage
 from explaincheck.errors import InputError
-from explaincheck.lineage.names import safe_name
 from explaincheck.lineage.store import Artifact, Cost, Made, wanted
+from explaincheck.names import safe_name
 from explaincheck.tasks.context import RunContext
 from explaincheck.verification.sanity_test import MANIFEST, SanityTest
 
@@ -15,7 +15,7 @@ PINNED = "tests/pinned/"
 
 
 def handed_in(run: RunContext) -> list[Made]:
-    made = (_copy_in(run, folder) for folder in run.settings.test.reuse)
+    made = (_copy_in(run, folder) for folder in run.settings.test.reuse if not run.plan.makes_tests)
     return list({one.artifact.place: one for one in made}.values())
 
 
@@ -39,7 +39,8 @@ def _copy_in(run: RunContext, given: str) -> Made:
 def pinned(run: RunContext, tests: Sequence[Made]) -> list[Made]:
     """The baseline's tests that differ from all of `tests`, with all that they were made from."""
     baseline = run.plan.baseline
-    if baseline is None:
+    # An earlier model is not kept, so an evaluation cannot be put to its cases again.
+    if baseline is None or baseline.job != "verify":
         return []
     current = {test.artifact.content for test in tests}
     waiting = [

@@ -7,19 +7,23 @@ import numpy as np
 
 from explaincheck import storage
 from explaincheck.errors import InputError
+from explaincheck.evaluation.detection import METRIC, DetectionSheet
+from explaincheck.evaluation.sheet import SampleSheet
 from explaincheck.lineage import checks, record
 from explaincheck.lineage.checks import Findings
 from explaincheck.lineage.store import Made, Store
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.reports.audit import AuditResult, Figure, Finding, Node, render_audit
-from explaincheck.tasks.entries import entries_on, ready_tests
+from explaincheck.reports.pages import TITLES
+from explaincheck.tasks import detecting
+from explaincheck.tasks.entries import ReadySample, entries_on, ready_tests
 from explaincheck.tasks.replay import replay_sample
-from explaincheck.tasks.results import artifacts_of, read_sheet, verification_of
-from explaincheck.tasks.score import sheet_of
+from explaincheck.tasks.results import artifacts_of, read_sheet, result_of, sheet_path, summary_of
+from explaincheck.tasks.score import sample_sheet_of, sheet_of
 from explaincheck.text.sources import source_files
 from explaincheck.verification.curves import CurvePoint
 from explaincheck.verification.intervals import Estimate
-from explaincheck.verification.metrics import TITLES
+from explaincheck.verification.sheet import Sheet
 
 
 def audit(
@@ -41,14 +45,14 @@ def audit(
         checks.check_local(place, past, findings)
         # Nothing is recomputed or run from files that are not the run's.
         intact = not findings.problems
-        result = verification_of(place, past) if intact else None
+        result = summary_of(result_of(place, past)) if intact else None
         checks.check_published(place, past, result, remote, findings)
         checks.check_sources(past, findings)
         if intact:
             made = artifacts_of(place, past, check=False)
             figures = list(_figures(made, findings))
             if replay and not findings.problems:
-                replay_sample(made, replay, findings)
+                replay_sample(place, made, replay, findings)
     store, page = Store(place.store), place.root / "audits" / f"{run_id}.html"
     outcome = AuditResult(
         run_id=run_id,
@@ -71,45 +75,62 @@ def audit(
     return outcome
 
 
+# A figure as it was told and as it is found again: by its test, explainer, metric and artifact.
+_Pair = tuple[str, str, str, Made, Estimate | None, Estimate | None]
+
+
 def _figures(made: Sequence[Made], findings: Findings) -> Iterator[Figure]:
     """Each figure with its chain of places, once it has been computed again."""
     inputs = {one.artifact.place: list(one.artifact.inputs) for one in made}
     sources = {one.artifact.place: list(one.artifact.sources) for one in made}
+    for test, name, metric, one, told, found in [*_explained(made, findings), *_detected(made)]:
+        if told is None:
+            continue
+        findings.checked["figures"] += 1
+        if found is None or not np.isclose(told.value, found.value, rtol=1e-9, atol=1e-12):
+            findings.fault(
+                f"scores/{test}",
+                f"says {told.value} for {metric} of {name}, but the {one.artifact.kind} give "
+                f"{found and found.value}",
+            )
+        chain = [one.artifact.place]
+        for place in chain:  # grows as it is read
+            chain += sorted(set(inputs[place]) - set(chain), reverse=True)
+        files = list(dict.fromkeys(file for place in chain for file in sources[place]))
+        yield Figure(
+            test=test, explainer=name, metric=metric, estimate=told, chain=chain, sources=files
+        )
+
+
+def _explained(made: Sequence[Made], findings: Findings) -> Iterator[_Pair]:
     for test in ready_tests(made):
-        entries = entries_on(test, made)
-        stored = read_sheet(test, made)
-        fresh = sheet_of(test, made, curve=bool(stored.curves))
-        for name, curve in stored.curves.items():
-            findings.checked["curves"] += 1
-            drawn, redrawn = _values(curve), _values(fresh.curves.get(name, []))
-            if len(drawn) != len(redrawn) or not np.allclose(drawn, redrawn, rtol=1e-9, atol=1e-12):
-                findings.fault(
-                    f"scores/{test.name}", f"has a curve for {name} that its files do not give"
-                )
-        for entry, one in entries:
-            chain = [one.artifact.place]
-            for place in chain:  # grows as it is read
-                chain += sorted(set(inputs[place]) - set(chain), reverse=True)
-            files = list(dict.fromkeys(file for place in chain for file in sources[place]))
+        sheets: tuple[Sheet | SampleSheet, Sheet | SampleSheet]
+        if isinstance(test, ReadySample):
+            sheets = (
+                storage.read_json(sheet_path(test, made), SampleSheet),
+                sample_sheet_of(test, made),
+            )
+        else:
+            stored = read_sheet(test, made)
+            sheets = stored, (fresh := sheet_of(test, made, curve=bool(stored.curves)))
+            for name, curve in stored.curves.items():
+                findings.checked["curves"] += 1
+                drawn, again = _values(curve), _values(fresh.curves.get(name, []))
+                if len(drawn) != len(again) or not np.allclose(drawn, again, 1e-9, 1e-12):
+                    message = f"has a curve for {name} that its files do not give"
+                    findings.fault(f"scores/{test.name}", message)
+        for entry, one in entries_on(test, made):
             for metric in TITLES if not entry.refusal else ():
-                told, found = (getattr(s.scores[entry.name], metric) for s in (stored, fresh))
-                if told is None:
-                    continue
-                findings.checked["figures"] += 1
-                if found is None or not np.isclose(told.value, found.value, rtol=1e-9, atol=1e-12):
-                    findings.fault(
-                        f"scores/{test.name}",
-                        f"says {told.value} for {metric} of {entry.name}, but the attributions "
-                        f"give {found and found.value}",
-                    )
-                yield Figure(
-                    test=test.name,
-                    explainer=entry.name,
-                    metric=metric,
-                    estimate=told,
-                    chain=chain,
-                    sources=files,
-                )
+                told, found = (sheet.scores[entry.name].estimate(metric) for sheet in sheets)
+                yield test.name, entry.name, metric, one, told, found
+
+
+def _detected(made: Sequence[Made]) -> Iterator[_Pair]:
+    if removals := detecting.by_removal(made):
+        stored = storage.read_json(sheet_path(detecting.SCORES, made), DetectionSheet)
+        fresh = detecting.detection_sheet_of(made)
+        for name, one in removals.items():
+            yield "detection", name, METRIC, one, stored.accuracy[name], fresh.accuracy[name]
 
 
 def _values(curve: Sequence[CurvePoint]) -> list[float]:

@@ -9,6 +9,8 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -35,6 +37,7 @@ class Stopped(RunError):
 class Shared(NamedTuple):
     order: Order
     reference: Any
+    files: Any = None
 
 
 class Cluster:
@@ -50,6 +53,8 @@ class Cluster:
         self._cpus = 0
         self._surveyed = self._last_fit = -math.inf
         self._remotes: dict[Any, Any] = {}
+        self._luggage: dict[tuple[Path, ...], Any] = {}
+        self._packing = threading.Lock()
 
     def open(self) -> None:
         with self._state:
@@ -90,7 +95,12 @@ class Cluster:
         pickled = np.frombuffer(pickle.dumps(job), np.uint8)
         threads = self._settings.cpus_per_task
         order = Order(uuid.uuid4().hex, package_digest(), dict(self._libraries), threads, timeout)
-        return Shared(order, ray.put(pickled))
+        files = job.luggage() if ray_connection.asked_address() else {}
+        with self._packing:
+            if files and (key := tuple(files.values())) not in self._luggage:
+                arrays = {name: np.fromfile(path, np.uint8) for name, path in files.items()}
+                self._luggage[key] = ray.put(arrays)
+        return Shared(order, ray.put(pickled), self._luggage.get(tuple(files.values())))
 
     def map(self, job: Shared, items: Iterable[T]) -> Iterator[tuple[T, Outcome]]:
         """One task per item, each with its retries. Outcomes come as they finish."""
@@ -101,7 +111,7 @@ class Cluster:
         def submit(item: T, attempt: int) -> None:
             self._take_slot()
             # Holding the reference keeps Ray from dropping the result before it is read.
-            reference = remote.remote(job.order, job.reference, item)
+            reference = remote.remote(job.order, job.reference, item, job.files)
 
             def arrive(future: Future[Outcome], _: Any = reference) -> None:
                 self._free_slot()
@@ -149,7 +159,7 @@ class Cluster:
         # Ray's client protocol has no streaming tasks, and so no progress.
         streams = not (ray_connection.asked_address() or "").startswith("ray://")
         remote = self._remote(worker.perform_with_progress if streams else worker.perform)
-        task = remote.remote(job.order, job.reference, None)
+        task = remote.remote(job.order, job.reference, None, job.files)
         while True:
             while not ray.wait([task], timeout=POLL_SECONDS)[0]:
                 self._watch()
@@ -231,6 +241,11 @@ def _outcome(fetch: Callable[[], Outcome]) -> Outcome:
     if outcome.node_differs:
         raise RunError(str(outcome.error))
     return outcome._replace(error=redact(outcome.error)) if outcome.error else outcome
+
+
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, size)), [])
 
 
 def value_of(outcome: Outcome, doing: str) -> Any:

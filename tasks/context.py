@@ -1,17 +1,20 @@
 """What every stage of one run shares."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from explaincheck.lineage.store import Store
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.models.testbed import Testbed
-from explaincheck.tasks.cluster import Cluster
+from explaincheck.tasks.cluster import Cluster, chunks, value_of
 from explaincheck.tasks.plan import Plan
+from explaincheck.tasks.portable import Portable
 from explaincheck.tasks.progress import Progress
+from explaincheck.tasks.worker import NO_TIME_LIMIT, Job
 
 # Two shards at a time, so that one's last instances overlap the next one's first.
 OPEN_SHARDS = 2
@@ -35,9 +38,26 @@ class RunContext:
         return Testbed.load(folder, **self.computing)
 
     @property
+    def own_model(self) -> Portable:
+        assert self.plan.model is not None  # the plan has one for every job that reads this
+        return replace(self.plan.model, device=self.settings.device)
+
+    @property
     def computing(self) -> dict[str, Any]:
         """How testbeds are run. Each way rounds a little differently, so it is in every recipe."""
         return {"engine": self.settings.explain.engine, "device": self.settings.device}
+
+    def mapped(
+        self, job: Job, items: Sequence[Any], size: int, name: str
+    ) -> tuple[list[Any], float]:
+        """`job` maps a list of items to their results, which return in order with the seconds."""
+        shared, done, seconds = self.cluster.share(job, NO_TIME_LIMIT), {}, 0.0
+        parts = list(chunks(items, size))
+        numbers = {id(part): number for number, part in enumerate(parts)}
+        for part, outcome in self.cluster.map(shared, parts):
+            done[numbers[id(part)]], seconds = value_of(outcome, name), seconds + outcome.seconds
+            self.progress.update(name, min(len(done) * size, len(items)), len(items))
+        return [result for number in sorted(done) for result in done[number]], seconds
 
 
 @contextmanager

@@ -1,22 +1,35 @@
 """Which explainers meet which tests, read from a run's artifacts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from explaincheck import storage
 from explaincheck.errors import InputError
+from explaincheck.evaluation.cases import SAMPLE, Case, Sample
+from explaincheck.evaluation.faithfulness import Probed
+from explaincheck.evaluation.measuring import Appraised, Rows, appraise
+from explaincheck.evaluation.shortcuts import Shortcut
 from explaincheck.explainers.controls import CONTROLS
 from explaincheck.explainers.registry import Reference, find_explainer
+from explaincheck.explainers.setup import Player, Setup
+from explaincheck.game import Removal
 from explaincheck.libraries import library_versions
+from explaincheck.lineage.loading import ModelReference
 from explaincheck.lineage.store import ArtifactKind, Made
+from explaincheck.models.device import Device
 from explaincheck.tasks.adopt import PINNED
 from explaincheck.tasks.context import RunContext
+from explaincheck.tasks.ingest import TRAINING, texts
 from explaincheck.tasks.plan import RECORDED, PlannedExplainer
-from explaincheck.verification.sanity_test import TESTBED, Manifest, SanityTest
+from explaincheck.tasks.portable import Portable
+from explaincheck.text.passage import Passage
+from explaincheck.verification.sanity_test import INSTANCES, TESTBED, Manifest, SanityTest
+from explaincheck.verification.scoring import Measurements, measure
 
 ATTRIBUTIONS, ENTRY, STATE = "attributions.jsonl", "explainer.json", "state.safetensors"
+SUBJECT = "model.json"
 
 
 class Entry(storage.Versioned):
@@ -28,6 +41,7 @@ class Entry(storage.Versioned):
     recorded: bool = False
     refusal: str | None = None
     fit_model_calls: int = 0
+    setup: Setup = Setup()
 
     @property
     def free_pass(self) -> bool:
@@ -35,11 +49,29 @@ class Entry(storage.Versioned):
         return self.reference.specification.needs != "predictions"
 
 
+class Subject(storage.Versioned):
+    """The model that an evaluation is about. A fine-tuned copy's files lie beside this."""
+
+    reference: ModelReference
+    fingerprint: str = ""
+    shortcut: Shortcut | None = None
+
+
 @dataclass(frozen=True)
-class ReadyTest:
+class _Ready:
     made: Made
     # None for a test that was handed in.
     dataset: Made | None
+
+    @property
+    def path(self) -> Path:
+        return self.made.folder / INSTANCES
+
+    def training_texts(self) -> list[Passage]:
+        return [text.passage for text in texts(self.dataset, TRAINING)] if self.dataset else []
+
+    def player(self, setup: Setup, reference: Reference, removal: Removal) -> Player:
+        return setup.ready(reference.specification, removal, self.training_texts)
 
     @property
     def pinned(self) -> bool:
@@ -49,6 +81,9 @@ class ReadyTest:
     def name(self) -> str:
         return self.made.artifact.place.rpartition("/")[2] + (".pinned" if self.pinned else "")
 
+
+@dataclass(frozen=True)
+class ReadyTest(_Ready):
     @cached_property
     def test(self) -> SanityTest:
         return SanityTest.open(self.made.folder)
@@ -59,25 +94,74 @@ class ReadyTest:
         return self.test.manifest
 
     @property
-    def testbed_digest(self) -> str:
+    def model_digest(self) -> str:
         """Equal to the content of the testbed's own artifact."""
         files, prefix = self.made.artifact.files, f"{TESTBED}/"
         return storage.digest(
             {n.removeprefix(prefix): files[n] for n in files if n.startswith(prefix)}
         )
 
+    def measure(self, attributions: Made) -> Measurements:
+        return measure(self.test, attributions.folder / ATTRIBUTIONS)
 
-def ready_tests(made: Sequence[Made]) -> list[ReadyTest]:
-    datasets = {one.artifact.place: one for one in made if one.artifact.kind == "dataset"}
-    return [
-        ReadyTest(one, next((datasets[p] for p in one.artifact.inputs if p in datasets), None))
-        for one in made
-        if one.artifact.kind == "test"
-    ]
+
+@dataclass(frozen=True)
+class ReadySample(_Ready):
+    """The cases of an evaluation, which explainers meet as they do a test."""
+
+    model: Made
+
+    @cached_property
+    def manifest(self) -> Sample:
+        return storage.read_json(self.made.folder / SAMPLE, Sample)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        return list(storage.read_lines(self.path, Case))
+
+    @property
+    def model_digest(self) -> str:
+        return self.model.artifact.content
+
+    def measure(self, attributions: Made) -> Appraised:
+        return appraise(self.cases, probed_rows(attributions), self.manifest.convention)
+
+
+Ready = ReadyTest | ReadySample
+
+
+def probed_rows(attributions: Made) -> Rows:
+    return {row.id: row for row in storage.read_lines(attributions.folder / ATTRIBUTIONS, Probed)}
+
+
+def portable_of(model: Made, original: Callable[[], Portable], device: Device) -> Portable:
+    subject = storage.read_json(model.folder / SUBJECT, Subject)
+    folder = model.folder if subject.shortcut else original().folder
+    return Portable(subject.reference, folder, device, subject.fingerprint)
+
+
+def ready_tests(made: Sequence[Made]) -> list[Ready]:
+    """A sample's model must be among `made`."""
+    places, found = {one.artifact.place: one for one in made}, list[Ready]()
+    for one in (one for one in made if one.artifact.kind == "test"):
+        inputs = {places[p].artifact.kind: places[p] for p in one.artifact.inputs if p in places}
+        if SAMPLE in one.artifact.files:
+            found.append(ReadySample(one, inputs.get("dataset"), inputs["model"]))
+        else:
+            found.append(ReadyTest(one, inputs.get("dataset")))
+    return found
+
+
+def sanity_tests(made: Sequence[Made]) -> list[ReadyTest]:
+    return [test for test in ready_tests(made) if isinstance(test, ReadyTest)]
+
+
+def samples(made: Sequence[Made]) -> list[ReadySample]:
+    return [test for test in ready_tests(made) if isinstance(test, ReadySample)]
 
 
 def entries_on(
-    test: ReadyTest, made: Sequence[Made], kind: ArtifactKind = "attributions"
+    test: Ready, made: Sequence[Made], kind: ArtifactKind = "attributions"
 ) -> list[tuple[Entry, Made]]:
     return [
         (storage.read_json(one.folder / ENTRY, Entry), one)
@@ -86,7 +170,7 @@ def entries_on(
     ]
 
 
-def explainers_for(run: RunContext, test: ReadyTest) -> list[PlannedExplainer]:
+def explainers_for(run: RunContext, test: Ready) -> list[PlannedExplainer]:
     """The run's own explainers, and on a test that its baseline never saw, the baseline's too."""
     baseline, explainers = run.plan.baseline, list(run.plan.explainers)
     if baseline is None or any(a.content == test.made.artifact.content for a in baseline.artifacts):
@@ -104,6 +188,7 @@ def explainers_for(run: RunContext, test: ReadyTest) -> list[PlannedExplainer]:
             entry.samples,
             folder := folders.get(storage.digest(entry.reference)),
             recorded=True,
+            setup=entry.setup,
             unavailable=why_unavailable(entry.reference, folder),
         )
         for entry in entries.values()

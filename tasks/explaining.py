@@ -10,15 +10,21 @@ import numpy as np
 
 from explaincheck import storage
 from explaincheck.errors import ExplainerError
+from explaincheck.evaluation.cases import Case
+from explaincheck.evaluation.faithfulness import answer_case
+from explaincheck.evaluation.metrics import Convention
 from explaincheck.explainers.base import Explainer, State, Training
-from explaincheck.explainers.contract import run_explainer, seeded_globals
+from explaincheck.explainers.contract import seeded_globals
 from explaincheck.explainers.controls import Oracle
+from explaincheck.explainers.setup import Player
 from explaincheck.game import Game, Removal
+from explaincheck.models.language_model import LanguageModel
 from explaincheck.models.testbed import Testbed
 from explaincheck.seeds import derive_seed
-from explaincheck.tasks.worker import Job
+from explaincheck.tasks.portable import WithModel
+from explaincheck.text.parsers import Library
 from explaincheck.text.passage import Passage
-from explaincheck.verification.attributions import Attribution
+from explaincheck.verification.attributions import Attribution, attribution_of
 from explaincheck.verification.curves import exact_passage
 from explaincheck.verification.sanity_test import Instance
 
@@ -27,21 +33,26 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class _WithExplainer(Job):
-    testbed: Testbed
-    removal: Removal
+class _WithExplainer(WithModel):
+    player: Player
     reference: "Reference"
     plugin_folder: Path | None
     seed: int
 
     def prepare(self) -> None:
+        super().prepare()
         self.explainer: Explainer = self.reference.load(self.plugin_folder)
-        # Imports and compiling are not the explainer's cost.
+        # Imports, loading and compiling are not the explainer's cost.
         for module in self.explainer.imports:
             importlib.import_module(module)
-        Game(
-            self.testbed, Passage(["."], 0 if self.testbed.card.reads_pairs else None), self.removal
-        )
+        pairs = isinstance(self.model, Testbed) and self.model.card.reads_pairs
+        first = Passage(["."], 0 if pairs else None)
+        if isinstance(self.model, Testbed):
+            Game(self.model, first, self.player.removal)
+        if isinstance(self.player.filler, LanguageModel):
+            self.player.filler.load()
+        if isinstance(self.player.parser, Library):
+            self.player.parser.parse(first)
 
 
 @dataclass
@@ -50,7 +61,7 @@ class Fitting(_WithExplainer):
 
     def run(self, item: None) -> tuple[State, int]:
         """The state, and the model calls that it took."""
-        training = Training(self.testbed, self.texts, self.removal)
+        training = Training(self.model, self.texts, self.player.removal)
         seed = derive_seed(self.seed, "fit", self.reference.method)
         with seeded_globals(seed):
             state = self.explainer.fit(training, np.random.default_rng(seed))
@@ -69,6 +80,8 @@ class Explaining(_WithExplainer):
     budget: int
     # Explain only the part of each instance whose exact ground truths are known.
     exact_part: bool = False
+    # As the test removes words; by default as the explainer does.
+    removal: Removal | None = None
 
     def prepare(self) -> None:
         super().prepare()
@@ -80,22 +93,33 @@ class Explaining(_WithExplainer):
         passage = exact_passage(instance) if self.exact_part else instance.passage
         if passage is None:
             return storage.json_line(Attribution(id=instance.id, error="no exact answer")).encode()
-        game = Game(self.testbed, passage, self.removal, instance=instance.id)
-        explainer = self.explainer
+        seed, explainer = derive_seed(self.seed, instance.id, self.reference.method), self.explainer
         if isinstance(explainer, Oracle):
             explainer = Oracle(instance.relevant, instance.shapley)
-        seed = derive_seed(self.seed, instance.id, self.reference.method)
-        found = run_explainer(explainer, game, self.budget, seed)
-        notes = list(found.notes)
-        if explainer.specification.uses_budget and game.model_calls > 1.1 * self.budget + 2:
-            notes.append("used more model calls than its budget")
-        attribution = Attribution(
-            id=instance.id,
-            scores=None if found.scores is None else np.asarray(found.scores).tolist(),
-            subset=None if found.subset is None else list(found.subset),
-            subsets=None if found.subsets is None else [list(one) for one in found.subsets],
-            standard_errors=None if found.errors is None else np.asarray(found.errors).tolist(),
-            model_calls=game.model_calls,
-            notes=notes or None,
+        game = self.player.game(self.model, passage, seed, instance.id)
+        answer, usual = self.player.explain(explainer, game, self.budget, seed), self.usual_removal
+        return _line(
+            attribution_of(instance.id, answer, explainer, self.budget, game.removal, usual)
         )
-        return attribution.model_dump_json(exclude_none=True).encode() + b"\n"
+
+    @property
+    def usual_removal(self) -> Removal:
+        return self.removal or self.player.removal
+
+
+@dataclass
+class Probing(Explaining):
+    """For a case of an evaluation, whose metrics need the model too."""
+
+    convention: Convention = "eraser"
+
+    def run(self, item: bytes) -> bytes:
+        case, seed = Case.model_validate_json(item), (self.seed, self.reference.method)
+        judged = self.usual_removal, self.convention
+        return _line(
+            answer_case(self.explainer, self.player, self.model, case, self.budget, seed, judged)
+        )
+
+
+def _line(row: Attribution) -> bytes:
+    return row.model_dump_json(exclude_none=True).encode() + b"\n"

@@ -4,37 +4,43 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from explaincheck import machine, storage
+from explaincheck.evaluation import metrics as evaluating
 from explaincheck.lineage import outputs, record, versioning
 from explaincheck.lineage.layout import FOLDERS
 from explaincheck.lineage.record import RunRecord, Status
 from explaincheck.lineage.store import Made
+from explaincheck.reports.evaluation import Evaluated
 from explaincheck.reports.verify import Provenance, render_report
 from explaincheck.source_code import package_digest
 from explaincheck.tasks.context import RunContext
-from explaincheck.tasks.explain import allowed_failures
+from explaincheck.tasks.entries import samples
 from explaincheck.tasks.gate import run_gate
 from explaincheck.tasks.history import trend
 from explaincheck.tasks.resolve import resolve
-from explaincheck.tasks.results import artifacts_of, test_results, verification_of
+from explaincheck.tasks.results import artifacts_of, result_of, sample_result, test_results
+from explaincheck.tasks.sharding import allowed_failures
+from explaincheck.verification import metrics as verifying
 from explaincheck.verification.gate import Verdict
-from explaincheck.verification.result import TestResult
+from explaincheck.verification.result import ExplainerResult, Verification
 
 
-def problems_of(tests: Sequence[TestResult], error_budget: float) -> list[str]:
+def problems_of(made: Sequence[Made], error_budget: float) -> list[str]:
     """What makes a run a failure."""
-    problems = []
-    for test in tests:
+    problems, tests = [], test_results(made)
+    rows: list[tuple[str, ExplainerResult | Evaluated]]
+    rows = [(test.name, one) for test in tests for one in test.results]
+    rows += [(test.name, one) for test in samples(made) for one in sample_result(test, made)[1]]
+    for name, result in rows:
+        instances = result.scored + result.unscored
         # The baseline's form of an explainer is only a yardstick, and cannot be mended.
-        for result in (one for one in test.results if not one.recorded):
-            if result.unscored > allowed_failures(error_budget, test.instances):
-                reasons = [r for r in result.unscored_reasons if not r.startswith("not attempted")]
-                problems.append(
-                    f"{result.explainer} has no result for {result.unscored} of {test.instances} "
-                    f"instances of {test.name}, which is past run.error_budget: "
-                    f"{reasons[0].rstrip('.')}."
-                )
-            if result.explainer == "oracle" and result.pct_misrank and result.pct_misrank.value:
-                problems.append(f"The oracle errs on {test.name}, so that test is at fault.")
+        if result.unscored > allowed_failures(error_budget, instances) and not result.recorded:
+            reasons = [r for r in result.unscored_reasons if not r.startswith("not attempted")]
+            problems.append(
+                f"{result.explainer} has no result for {result.unscored} of {instances} instances "
+                f"of {name}, which is past run.error_budget: {reasons[0].rstrip('.')}."
+            )
+        if result.explainer == "oracle" and (e := result.estimate("pct_misrank")) and e.value:
+            problems.append(f"The oracle errs on {name}, so that test is at fault.")
     return problems
 
 
@@ -44,7 +50,7 @@ def finish(run: RunContext, made: Sequence[Made], run_id: str, started: datetime
     for stage in FOLDERS:
         outputs.write_stage(workspace, stage, made)
     lock = versioning.commit(workspace)
-    problems = problems_of(test_results(made), settings.run.error_budget)
+    problems = problems_of(made, settings.run.error_budget)
     gate = _gate(run, made, run_id)
     status: Status = (
         "failed" if problems else "gate failed" if gate and not gate.passed else "passed"
@@ -66,9 +72,12 @@ def finish(run: RunContext, made: Sequence[Made], run_id: str, started: datetime
         dvc=versioning.outputs(lock),
         files={},
     )
-    result = verification_of(workspace, draft)
+    result = result_of(workspace, draft)
     provenance = Provenance.model_validate(draft.model_dump())
-    report = render_report(result, provenance, trend(workspace, result))
+    if isinstance(result, Verification):
+        report = render_report(result, provenance, trend(workspace, result))
+    else:
+        report = result.to_html(provenance)
     with storage.new_folder(workspace.runs / run_id) as folder:
         storage.write_bytes(folder / record.REPORT, report.encode())
         storage.write_bytes(folder / record.LOCK, lock)
@@ -78,8 +87,19 @@ def finish(run: RunContext, made: Sequence[Made], run_id: str, started: datetime
 
 
 def _gate(run: RunContext, made: Sequence[Made], run_id: str) -> Verdict | None:
-    baseline = run.plan.baseline
-    if baseline is None and not run.settings.gate.ceilings:
+    baseline, limits = run.plan.baseline, run.settings.gate
+    # A workspace's limits on the metrics of another job are not this run's to meet.
+    own = {"verify": verifying.TITLES, "evaluate": evaluating.TITLES}.get(run.settings.job, {})
+    kept = {
+        kind: {m: v for m, v in getattr(limits, kind).items() if m in own or _given(run, kind)}
+        for kind in ("ceilings", "floors")
+    }
+    limits = limits.model_copy(update=kept)
+    if baseline is None and not (limits.ceilings or limits.floors):
         return None
     earlier = (baseline.run_id, artifacts_of(run.workspace, baseline)) if baseline else None
-    return run_gate(run.settings.gate, (run_id, made), earlier)
+    return run_gate(limits, (run_id, made), earlier)
+
+
+def _given(run: RunContext, kind: str) -> bool:
+    return any(key == "gate" or key.startswith(f"gate.{kind}") for key in run.plan.flags.values)

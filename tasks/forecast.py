@@ -10,13 +10,14 @@ from statistics import fmean
 from typing import TypeVar
 
 from explaincheck import storage
+from explaincheck.errors import InputError
 from explaincheck.lineage.shards import Shards, instance_key
 from explaincheck.lineage.store import Artifact, Cost, Made, Store
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.settings.loading import Flags
 from explaincheck.tasks import adopt
 from explaincheck.tasks.context import RunContext, running
-from explaincheck.tasks.entries import ReadyTest, explainers_for, ready_tests
+from explaincheck.tasks.entries import ReadyTest, explainers_for, sanity_tests
 from explaincheck.tasks.explain import explain, probe_budgets
 from explaincheck.tasks.ingest import HELD_OUT, describe, ingest, texts
 from explaincheck.tasks.plan import PlannedExplainer, make_plan
@@ -62,6 +63,10 @@ class _Looking(Store):
     def obtain(self, wanted: Artifact, build: Callable[[Path], Cost | None]) -> Made:
         if made := self.find(wanted):
             return made
+        if wanted.kind == "dataset" and "model" in wanted.recipe:
+            raise InputError(
+                "A dry run cannot foresee --imitate, whose labels come from the model."
+            )
         if wanted.kind == "dataset" or "manifest" in wanted.recipe:
             return self._elsewhere.obtain(wanted, build)
         raise _WouldCompute(wanted)
@@ -98,7 +103,7 @@ def _steps(run: RunContext) -> tuple[list[Step], float]:
             steps += found
             tests += [test] if test else []
     adopted = adopt.handed_in(run)
-    for ready in ready_tests(adopted + adopt.pinned(run, tests + adopted)):
+    for ready in sanity_tests(adopted + adopt.pinned(run, tests + adopted)):
         steps += _on_test(run, Trials(run.settings, ready.manifest.funnel.tokens.mean), ready)
     return steps, max((s.cpu_seconds or 0 for s in steps if s.stage == "train"), default=0)
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from explaincheck.errors import InputError
+from explaincheck.evaluation import metrics
 from explaincheck.explainers.controls import CONTROLS
 from explaincheck.lineage.store import Made
 from explaincheck.settings.schema import Gate
-from explaincheck.tasks.entries import ATTRIBUTIONS, Entry, ReadyTest, entries_on, ready_tests
+from explaincheck.tasks.entries import Entry, Ready, ReadySample, entries_on, ready_tests, samples
 from explaincheck.tasks.plan import RECORDED
-from explaincheck.verification.gate import Pairing, Verdict, judge
-from explaincheck.verification.scoring import Measurements, measure
+from explaincheck.verification.gate import GATED, Measurements, Pairing, Verdict, judge
 
 Entries = dict[str, tuple[Entry, Made]]
 
@@ -24,11 +24,18 @@ def run_gate(
     if baseline and not any(pairing.before for pairing in pairings):
         raise InputError(
             f"The runs {baseline[0]} and {candidate[0]} have no explainer on a test in common, so "
-            f"nothing can be paired. Run `explaincheck verify --baseline {baseline[0]}`, which "
-            "scores the baseline's tests too."
+            f"nothing can be paired. Run the candidate with `--baseline {baseline[0]}`, which "
+            "gives them one."
         )
     pairings += _dropped(candidate[1], baseline[1] if baseline else ())
-    checks = judge(pairings, settings.level, settings.tolerances, settings.ceilings)
+    checks = judge(
+        pairings,
+        settings.level,
+        settings.tolerances,
+        settings.ceilings,
+        settings.floors,
+        metrics.HIGHER_IS_BETTER,
+    )
     return Verdict(
         passed=all(check.passed for check in checks),
         baseline=baseline[0] if baseline else None,
@@ -59,23 +66,26 @@ def _pairings(candidate: Sequence[Made], baseline: Sequence[Made]) -> Iterator[P
                 then if then and then.score.scored else None,
                 _measured(test, after.get(name)),
                 entry.reference.specification.aims_at_shapley,
+                metrics.GATED if isinstance(test, ReadySample) else GATED,
             )
 
 
 def _dropped(candidate: Sequence[Made], baseline: Sequence[Made]) -> Iterator[Pairing]:
     """The baseline's results on tests that the candidate did not take."""
     taken = {one.artifact.content for one in candidate}
+    # The baseline's explainers have met the new cases of such a sample.
+    renewed = {t.name for t in samples(candidate) if not t.manifest.refusal}
     for test in ready_tests(baseline):
-        if not test.pinned and test.made.artifact.content not in taken:
-            for name, found in _entries(test, baseline).items():
-                yield Pairing(test.name, name, _measured(test, found), None)
+        if not (test.pinned or test.made.artifact.content in taken or test.name in renewed):
+            yield from (Pairing(test.name, name, None, None) for name in _entries(test, baseline))
 
 
 def _identity(entry: Entry) -> str:
-    return f"{entry.name.removesuffix(RECORDED)} {entry.samples} {entry.reference.identity}"
+    name = entry.name.removesuffix(RECORDED)
+    return f"{name} {entry.samples} {entry.reference.identity} {entry.setup}"
 
 
-def _entries(test: ReadyTest, made: Sequence[Made]) -> Entries:
+def _entries(test: Ready, made: Sequence[Made]) -> Entries:
     return {
         entry.name: (entry, one)
         for entry, one in entries_on(test, made)
@@ -83,5 +93,5 @@ def _entries(test: ReadyTest, made: Sequence[Made]) -> Entries:
     }
 
 
-def _measured(test: ReadyTest, found: tuple[Entry, Made] | None) -> Measurements | None:
-    return measure(test.test, found[1].folder / ATTRIBUTIONS) if found else None
+def _measured(test: Ready, found: tuple[Entry, Made] | None) -> Measurements | None:
+    return test.measure(found[1]) if found else None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -14,7 +15,7 @@ from explaincheck.reports.trend import Point
 from explaincheck.settings.loading import Flags, load_settings
 from explaincheck.settings.schema import Gate
 from explaincheck.tasks.gate import run_gate
-from explaincheck.tasks.results import artifacts_of, verification_of
+from explaincheck.tasks.results import artifacts_of, result_of, verification_of
 from explaincheck.verification.gate import Verdict
 from explaincheck.verification.result import Verification
 
@@ -27,6 +28,7 @@ class RunSummary(storage.Record):
     status: str
     started: datetime | None = None
     seconds: float | None = None
+    job: str | None = None
     data: str | None = None
     tests: list[str] = []
     explainers: list[str] = []
@@ -56,22 +58,25 @@ def runs(*, workspace: str | Path | None = None) -> list[RunSummary]:
             continue
         details = {
             "status": past.status,
+            "job": past.job,
             "started": past.started,
             "seconds": past.seconds,
             "data": None if past.settings["test"]["reuse"] else past.settings["data"]["source"],
             "tests": [
                 a.place.removeprefix("scores/") for a in past.artifacts if a.kind == "scores"
             ],
-            "explainers": past.settings["explain"]["explainers"],
+            "explainers": past.settings[{"verify": "explain"}.get(past.job, past.job)].get(
+                "explainers", []
+            ),
         }
         found.append(summary.model_copy(update=details))
     return found
 
 
-def load_run(run: str = record.LATEST, *, workspace: str | Path | None = None) -> Verification:
-    """The result of a past run, as `verify` returned it."""
+def load_run(run: str = record.LATEST, *, workspace: str | Path | None = None) -> Any:
+    """The result of a past run, as `verify`, `evaluate` or `detect` returned it."""
     place = Workspace(workspace).require()
-    return verification_of(place, record.read_record(place, run))
+    return result_of(place, record.read_record(place, run))
 
 
 def pin(run: str = record.LATEST, *, workspace: str | Path | None = None) -> str:
@@ -88,6 +93,7 @@ def compare(
     *,
     tolerances: Mapping[str, float] | None = None,
     ceilings: Mapping[str, float] | None = None,
+    floors: Mapping[str, float] | None = None,
     level: float | None = None,
     workspace: str | Path | None = None,
 ) -> Verdict:
@@ -99,10 +105,13 @@ def compare(
             level=stated.level if level is None else level,
             tolerances=stated.tolerances | dict(tolerances or {}),
             ceilings=stated.ceilings | dict(ceilings or {}),
+            floors=stated.floors | dict(floors or {}),
         )
     except ValidationError as error:
         raise InputError(f"The gate cannot use {storage.describe(error)}.") from None
     before, after = record.read_baseline(place, baseline), record.read_record(place, candidate)
+    if before.job != after.job:
+        raise InputError(f"A run of {after.job} cannot be compared with one of {before.job}.")
     return run_gate(
         gate,
         (after.run_id, artifacts_of(place, after)),
@@ -115,14 +124,15 @@ def trend(workspace: Workspace, current: Verification) -> list[Point]:
     results = []
     for run_id in record.run_ids(workspace)[-TREND_RUNS:]:
         try:
-            results.append(verification_of(workspace, record.read_record(workspace, run_id)))
+            if (past := record.read_record(workspace, run_id)).job == "verify":
+                results.append(verification_of(workspace, past))
         except InputError:
             continue  # `runs` and `audit` report a damaged run; it must not stop a new one
     shown = {(t.name, r.explainer) for t in current.tests if not t.pinned for r in t.results}
     return [
-        Point(past.run_id, test.name, test.digest, result.explainer, result.pct_misrank)
-        for past in (*results, current)
-        for test in past.tests
+        Point(run.run_id, test.name, test.digest, result.explainer, result.pct_misrank)
+        for run in (*results, current)
+        for test in run.tests
         for result in test.results
         if (test.name, result.explainer) in shown
         and result.pct_misrank

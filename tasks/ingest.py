@@ -8,15 +8,16 @@ from pathlib import Path
 
 from explaincheck import storage
 from explaincheck.errors import RunError
-from explaincheck.lineage.names import check_distinct, safe_name
 from explaincheck.lineage.store import Made, wanted
 from explaincheck.models.vocabulary import Vocabulary
+from explaincheck.names import check_distinct, safe_name
 from explaincheck.settings.schema import Data
 from explaincheck.tasks.context import RunContext
+from explaincheck.tasks.imitating import labelled_by_model
 from explaincheck.tasks.plan import made_by
 from explaincheck.text.dataset import Dataset, read_dataset, read_pool
 from explaincheck.text.passage import Passage
-from explaincheck.text.sources import source_files
+from explaincheck.text.sources import source_files, source_name
 from explaincheck.text.split import check_trainable, duplicate_key, hold_out
 from explaincheck.text.table import fold
 from explaincheck.text.tokens import split_tokens
@@ -34,10 +35,11 @@ class Text(storage.Record):
     group: str
     tokens: list[str]
     boundary: int | None = None
+    glued: list[int] | None = None
 
     @property
     def passage(self) -> Passage:
-        return Passage(self.tokens, self.boundary)
+        return Passage(self.tokens, self.boundary, self.glued or ())
 
 
 class Targets(storage.Record):
@@ -73,6 +75,7 @@ class Description(storage.Versioned):
     cut: int
     skipped: dict[str, int]
     notes: list[str]
+    imitates: str | None = None
 
 
 def ingest(run: RunContext) -> Made | None:
@@ -88,18 +91,26 @@ def ingest(run: RunContext) -> Made | None:
             {Path(path).name: digest for path, digest in run.plan.sources.get(role, {}).items()}
             for role in ("data", "pool")
         ],
+        "name": source_name(data.source),
         "seed": seed,
         **made_by("ingest"),
     }
 
+    model = run.plan.model
+    if model:
+        first = _read(data).passages() if model.reference.form == "function" else []
+        recipe["model"] = [model.reference, model.fingerprint_on(first), made_by("imitating")]
+
     def build(folder: Path) -> None:
         run.progress.update("Reading the data", 0, 1)
-        _write_dataset(folder, data, seed)
+        read = labelled_by_model(run, _read(data)) if model else _read(data)
+        _write_dataset(folder, read, data, seed)
         if files != source_files(data.source) | (source_files(data.pool) if data.pool else {}):
             raise RunError("A data file changed while it was read. Run the command again.")
         run.progress.update("Reading the data", 1, 1)
 
-    return run.store.obtain(wanted("dataset", "datasets/data", recipe, sources=files), build)
+    sources = files | (model.sources if model else {})
+    return run.store.obtain(wanted("dataset", "datasets/data", recipe, sources=sources), build)
 
 
 def describe(dataset: Made) -> Description:
@@ -110,8 +121,12 @@ def texts(dataset: Made, *files: str) -> Iterator[Text]:
     return chain.from_iterable(storage.read_lines(dataset.folder / name, Text) for name in files)
 
 
-def _write_dataset(folder: Path, data: Data, seed: int) -> None:
-    read = read_dataset(
+def _read(data: Data) -> Dataset:
+    if data.imitate:
+        return read_pool(
+            data.source, text=data.text, second=data.second, pairs=None, group=data.group
+        )
+    return read_dataset(
         data.source,
         text=data.text,
         second=data.second,
@@ -119,6 +134,9 @@ def _write_dataset(folder: Path, data: Data, seed: int) -> None:
         group=data.group,
         task=data.task,
     )
+
+
+def _write_dataset(folder: Path, read: Dataset, data: Data, seed: int) -> None:
     check_trainable(read)
     check_distinct((label.name for label in read.labels), "labels")
     rows, cut = _tokenized(read, data.max_tokens, "")
@@ -175,6 +193,7 @@ def _write_dataset(folder: Path, data: Data, seed: int) -> None:
         cut=cut,
         skipped=dict(skipped),
         notes=notes,
+        imitates=data.imitate,
     )
     storage.write_json(folder / DESCRIPTION, description)
 

@@ -9,17 +9,23 @@ from explaincheck.errors import InputError
 from explaincheck.explainers.contract import refusal_of
 from explaincheck.explainers.controls import CONTROLS
 from explaincheck.explainers.registry import Reference, expanded, find_explainer, with_tolerance
+from explaincheck.explainers.setup import Setup
+from explaincheck.game import kind_of
 from explaincheck.libraries import library_versions
-from explaincheck.lineage.names import check_distinct
+from explaincheck.lineage.loading import find_model
 from explaincheck.lineage.record import RunRecord, read_baseline
 from explaincheck.lineage.workspace import Workspace
+from explaincheck.names import check_distinct
 from explaincheck.settings.loading import Flags, load_settings
-from explaincheck.settings.schema import Custom, Explain, Settings
+from explaincheck.settings.schema import Custom, Settings
 from explaincheck.source_code import code_digest
+from explaincheck.tasks.portable import Portable
+from explaincheck.text.parsers import is_library
 from explaincheck.text.sources import source_files
 from explaincheck.verification.sanity_test import SanityTest
 
 RECORDED = "@baseline"
+_LISTS = {"verify": "explain.explainers", "evaluate": "evaluate.explainers"}
 _MODEL = ("models.testbed", "game")
 # The modules and libraries whose change can change a stage's output, besides the stage's own file.
 _MADE_BY = {
@@ -30,7 +36,11 @@ _MADE_BY = {
     ),
     "prune": (("verification.pruning", *_MODEL), ("numba", "numpy", "torch")),
     "explain": (("explainers.contract", "tasks.explaining", *_MODEL), ("numba", "numpy", "torch")),
-    "score": (("verification.sheet",), ("numpy", "scipy")),
+    "score": (("verification.sheet", "evaluation.sheet"), ("numpy", "scikit-learn", "scipy")),
+    "imitating": (("lineage.loading", "game"), ("numpy", "torch")),
+    "own_model": (("evaluation.shortcuts", "lineage.loading"), ("numpy", "torch")),
+    "sampling": (("evaluation.shortcuts", "lineage.loading"), ("numpy", "regex", "torch")),
+    "detecting": (("evaluation.detection",), ("numpy", "scikit-learn", "scipy", "torch")),
 }
 
 
@@ -45,11 +55,14 @@ class PlannedExplainer:
     unavailable: str | None = None
     # The SHA-256 of a plug-in's files, by path.
     sources: dict[str, str] = field(default_factory=dict)
+    setup: Setup = field(default_factory=Setup)
 
     def refusal(self, kind: str, *, has_texts: bool) -> str | None:
         """Why it cannot serve a test on this kind of testbed, if it cannot."""
         if self.reference.needs_fit and not has_texts:
             return "it learns from training texts, and a test that is handed in has none"
+        if reason := self.setup.refusal(self.reference.specification, has_texts=has_texts):
+            return reason
         return self.unavailable or refusal_of(self.reference.load(self.folder), kind, self.samples)
 
 
@@ -61,23 +74,25 @@ class Plan:
     # The SHA-256 of each outside file, under "data", "pool", "vectors" or a reused test's folder.
     sources: dict[str, dict[str, str]]
     baseline: RunRecord | None = field(repr=False)
+    # The user's own, to evaluate or to imitate.
+    model: Portable | None = None
 
     @property
     def makes_tests(self) -> bool:
-        return not self.settings.test.reuse
+        return not self.settings.test.reuse or self.settings.job != "verify"
 
     def libraries(self) -> dict[str, str]:
         """The versions that workers must share with the driver."""
         versions = library_versions({*_MADE_BY["train"][1], *_MADE_BY["explain"][1], "pydantic"})
         for explainer in self.explainers:
             versions |= explainer.reference.libraries
-        return versions
+        return versions | (self.model.reference.libraries if self.model else {})
 
     def resolved(self, stage: str) -> dict[str, Any]:
         """What dvc.lock records about a stage, through pipeline/settings/."""
         settings, sources = self.settings, self.sources
         baseline = self.baseline.run_id if self.baseline else None
-        explainers = {e.name: [e.reference.identity, e.samples] for e in self.explainers}
+        explainers = {e.name: [e.reference.identity, e.samples, e.setup] for e in self.explainers}
         used: dict[str, dict[str, Any]] = {
             "ingest": {
                 "data": settings.data if self.makes_tests else None,
@@ -92,7 +107,7 @@ class Plan:
             "prune": {
                 "test": settings.test,
                 "engine": settings.explain.engine,
-                "files": [sources[folder] for folder in settings.test.reuse],
+                "files": [sources.get(folder) for folder in settings.test.reuse],
                 "baseline": baseline,
                 "explainers": explainers if settings.test.precision else None,
             },
@@ -104,6 +119,11 @@ class Plan:
             },
             "score": {"curve": settings.explain.curve},
         }
+        used[stage]["model"] = self.model and self.model.reference
+        if settings.job != "verify":
+            sections = {settings.job, "finetune", "game"}
+            used[stage][settings.job] = settings.model_dump(include=sections)
+            used[stage]["stages"] = list(map(made_by, ("own_model", "sampling", "detecting")))
         return dict(
             storage.as_json(
                 {"seed": settings.seed, "device": settings.device, **used[stage], **made_by(stage)}
@@ -121,9 +141,10 @@ def make_plan(workspace: Workspace, flags: Flags) -> Plan:
     settings = load_settings(workspace.params, flags)
     if not settings.testbed.kinds:
         raise InputError("testbed.kinds is empty. Name rcnn, sealed, contextual or transformer.")
-    names = list(
-        dict.fromkeys([*expanded(settings.explain.explainers, settings.explain.custom), *CONTROLS])
-    )
+    verifies, asked = settings.job == "verify", _asked(settings)
+    controls = {"verify": CONTROLS, "evaluate": ("random",), "detect": ()}[settings.job]
+    names = list(dict.fromkeys([*expanded(asked, settings.explain.custom), *controls]))
+    handed_in = settings.test.reuse if verifies else []
     check_distinct(names, "explainers")
     for name in settings.explain.custom.keys() & CONTROLS:
         raise InputError(f"explain.custom cannot redefine the control {name}. Pick another name.")
@@ -132,27 +153,59 @@ def make_plan(workspace: Workspace, flags: Flags) -> Plan:
     sources = {
         role: source_files(path)
         for role, path in outside.items()
-        if path is not None and not settings.test.reuse
+        if path is not None and not handed_in and (verifies or role == "data")
     }
-    if settings.testbed.vectors and not settings.test.reuse:
+    if settings.testbed.vectors and verifies and not handed_in:
         vectors = settings.testbed.vectors
         sources["vectors"] = {vectors: storage.file_digest(Path(vectors))}
-    for folder in settings.test.reuse:
+    for folder in handed_in:
         test = SanityTest.open(folder)
         files = test.intact_manifest().files
         sources[folder] = {str(test.path.parent / name): files[name] for name in files}
-    reused = {SanityTest.open(folder).intact_manifest().kind for folder in settings.test.reuse}
+    reused = {SanityTest.open(folder).intact_manifest().kind for folder in handed_in}
+    model, kinds = None if handed_in else _own_model(settings, flags, workspace), list(reused)
+    kinds += [kind_of(model.load())] if model and not verifies else []
     for explainer in explainers:
-        kinds = reused or settings.testbed.kinds
-        refusals = [explainer.refusal(kind, has_texts=not reused) for kind in kinds]
+        refusals = [
+            explainer.refusal(k, has_texts=not reused) for k in kinds or settings.testbed.kinds
+        ]
+        if explainer.reference.method == "oracle" and not verifies:
+            raise InputError("The explainer oracle works only inside a sanity test.")
         # One of the default list, or of all, is only left out, with its reason in the report.
-        asked = settings.explain.explainers
-        if all(refusals) and explainer.name in asked and asked != Explain().explainers:
+        if (
+            all(refusals)
+            and explainer.name in asked
+            and asked != _asked(Settings(job=settings.job))
+        ):
             raise InputError(f"The explainer {explainer.name} cannot run here: {refusals[0]}.")
     baseline = read_baseline(workspace, settings.gate.baseline) if settings.gate.baseline else None
+    if baseline and (baseline.job != settings.job or settings.job == "detect"):
+        if "gate.baseline" in flags.values or baseline.job == settings.job:
+            raise InputError(
+                f"Run {baseline.run_id} of {baseline.job} is no baseline for {settings.job}."
+            )
+        baseline = None  # the workspace's own baseline is for its other job
     for stage in _MADE_BY:
         made_by(stage)  # the code is read once, now, and not by many threads as the run goes
-    return Plan(settings, flags, explainers, sources, baseline)
+    return Plan(settings, flags, explainers, sources, baseline, model)
+
+
+def _asked(settings: Settings) -> list[str]:
+    lists = {"verify": settings.explain.explainers, "evaluate": settings.evaluate.explainers}
+    return lists.get(settings.job, [])
+
+
+def _own_model(settings: Settings, flags: Flags, workspace: Workspace) -> Portable | None:
+    key, name = "evaluate.model", settings.evaluate.model
+    if settings.job != "evaluate":
+        key, name = "data.imitate", settings.data.imitate if settings.job == "verify" else None
+    elif not name:
+        raise InputError("Name the model to evaluate with --model, or as evaluate.model.")
+    if not name:
+        return None
+    found = find_model(name, workspace, flags.base_of(key, workspace.root))
+    # The driver only looks at the model, and may have no GPU.
+    return Portable(*found)
 
 
 def _planned(name: str, settings: Settings, flags: Flags, workspace: Workspace) -> PlannedExplainer:
@@ -160,13 +213,26 @@ def _planned(name: str, settings: Settings, flags: Flags, workspace: Workspace) 
         raise InputError(f"An explainer's name cannot end in {RECORDED}.")
     custom = settings.explain.custom
     entry = custom.get(name) or Custom(method=name)
-    key = f"explain.custom.{name}.method" if name in custom else "explain.explainers"
+    key = f"explain.custom.{name}.method" if name in custom else _LISTS[settings.job]
     base = flags.base_of(key, workspace.root)
     options = with_tolerance(entry.method, entry.options, settings.test.tolerance)
     reference, folder = find_explainer(entry.method, options, base, also_known=list(custom))
     files = (
         [folder / file for file in reference.bundle.files] if folder and reference.bundle else []
     )
-    samples = entry.samples or settings.explain.samples
+    samples = (
+        entry.samples
+        or (settings.explain if settings.job == "verify" else settings.evaluate).samples
+    )
     sources = {str(file): storage.file_digest(file) for file in files}
-    return PlannedExplainer(name, reference, samples, folder, sources=sources)
+    # The controls are yardsticks, and keep the test's own game.
+    setup, unavailable = Setup() if name in CONTROLS else entry.setup(settings.game), None
+    if setup.needs_tree(reference.specification) and not is_library(setup.parser):
+        sources |= source_files(setup.parser)
+    try:
+        setup.ready(reference.specification, "delete", list)
+    except InputError as error:
+        if name in _asked(settings):
+            raise
+        unavailable = str(error).rstrip(".")
+    return PlannedExplainer(name, reference, samples, folder, False, unavailable, sources, setup)

@@ -2,11 +2,11 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from explaincheck.lineage.store import Cost, Made, wanted
 from explaincheck.models.testbed import Testbed
 from explaincheck.seeds import derive_seed
 from explaincheck.settings.schema import Tests
-from explaincheck.tasks.cluster import value_of
+from explaincheck.tasks.cluster import chunks, value_of
 from explaincheck.tasks.context import RunContext
 from explaincheck.tasks.ingest import HELD_OUT, POOL, Text, describe, texts
 from explaincheck.tasks.plan import made_by
-from explaincheck.tasks.worker import Job
+from explaincheck.tasks.worker import NO_TIME_LIMIT, Job
 from explaincheck.text.split import duplicate_key
 from explaincheck.verification import pruning
 from explaincheck.verification.sanity_test import (
@@ -33,11 +33,8 @@ from explaincheck.verification.sanity_test import (
     Spread,
 )
 
-T = TypeVar("T")
 EXAMINED_PER_TASK, COMPLETED_PER_TASK = 250, 25
 KEPT, FUNNEL = "kept.jsonl", "funnel.json"
-# Exact values for 2**24 subsets take far longer than any explanation should.
-NO_TIME_LIMIT = 1e6
 # The settings that decide which texts are kept, and those that decide what is recorded of them.
 _SURVEYED = {"threshold", "removal", "sufficiency", "tolerance"}
 _COMPLETED = {"exact_limit", "excerpt_tokens"}
@@ -104,8 +101,8 @@ def _survey(run: RunContext, name: str, dataset: Made, model: Testbed, folder: P
     outcomes, seconds = Counter[str](), 0.0
     kept: list[tuple[int, str, str, str, str, bool]] = []
     sizes, salvaged = [], 0
-    chunks = _chunks(texts(dataset, HELD_OUT, POOL), EXAMINED_PER_TASK)
-    for chunk, outcome in run.cluster.map(job, chunks):
+    parts = chunks(texts(dataset, HELD_OUT, POOL), EXAMINED_PER_TASK)
+    for chunk, outcome in run.cluster.map(job, parts):
         seconds += outcome.seconds
         for text, (found, strict) in zip(chunk, value_of(outcome, f"Pruning {name}"), strict=True):
             outcomes[found.outcome] += 1
@@ -174,9 +171,9 @@ def _write_test(
 
     def completed() -> Iterator[Instance]:
         drawn = islice(storage.read_lines(survey / KEPT, Text), count)
-        for batch in _chunks(drawn, COMPLETED_PER_TASK * run.cluster.width):
+        for batch in chunks(drawn, COMPLETED_PER_TASK * run.cluster.width):
             done: dict[str, Instance] = {}
-            for _, outcome in run.cluster.map(job, _chunks(batch, COMPLETED_PER_TASK)):
+            for _, outcome in run.cluster.map(job, chunks(batch, COMPLETED_PER_TASK)):
                 done |= {one.id: one for one in value_of(outcome, f"Pruning {name}")}
                 seconds.append(outcome.seconds)
                 run.progress.update(f"{name}: ground truth", tally["all"] + len(done), count)
@@ -209,8 +206,3 @@ def _write_test(
     )
     storage.write_json(folder / MANIFEST, manifest)
     return sum(seconds)
-
-
-def _chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, size)), [])

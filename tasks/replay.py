@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,68 +10,127 @@ from safetensors import numpy as safetensors
 from threadpoolctl import threadpool_limits
 
 from explaincheck import storage
+from explaincheck.errors import InputError
+from explaincheck.evaluation.cases import Case
+from explaincheck.evaluation.faithfulness import Probed
+from explaincheck.libraries import library_versions
 from explaincheck.lineage.checks import Findings
+from explaincheck.lineage.loading import find_model
 from explaincheck.lineage.store import Made
+from explaincheck.lineage.workspace import Workspace
+from explaincheck.models.testbed import Testbed
 from explaincheck.tasks.entries import (
     ATTRIBUTIONS,
     STATE,
+    SUBJECT,
     Entry,
-    ReadyTest,
+    Ready,
+    ReadySample,
+    Subject,
     entries_on,
+    portable_of,
     ready_tests,
     why_unavailable,
 )
+from explaincheck.tasks.explain import job_for
 from explaincheck.tasks.explaining import Explaining
+from explaincheck.tasks.ingest import HELD_OUT, texts
+from explaincheck.tasks.portable import FINGERPRINT_TEXTS, Portable
 from explaincheck.verification.attributions import Attribution, AttributionFile
+from explaincheck.verification.sanity_test import Instance
 
 # As a share of the largest score: other processors round differently.
 TOLERANCE = 1e-3
 
 
-def replay_sample(made: Sequence[Made], count: int, findings: Findings) -> None:
+def replay_sample(
+    workspace: Workspace, made: Sequence[Made], count: int, findings: Findings
+) -> None:
     for test in ready_tests(made):
         # Unseeded on purpose: nobody can know beforehand which instances an audit will look at.
         total = test.manifest.instances
         drawn = set(secrets.SystemRandom().sample(range(total), min(count, total)))
-        instances = [instance for n, instance in enumerate(test.test) if n in drawn]
+        with test.path.open("rb") as file:
+            lines = [line for n, line in enumerate(filter(bytes.strip, file)) if n in drawn]
         for entry, one in entries_on(test, made):
             if entry.refusal:
                 continue
-            if reason := why_unavailable(entry.reference, _plugin_folder(one)):
-                findings.notes.append(f"{one.artifact.place} was not replayed: {reason}.")
+            try:
+                if reason := why_unavailable(entry.reference, _plugin_folder(one)):
+                    raise InputError(f"{reason}.")
+                job = _job(workspace, test, entry, one, made)
+            except InputError as error:
+                findings.notes.append(f"{one.artifact.place} was not replayed: {error}")
                 continue
-            job, rows = _job(test, entry, one, made), AttributionFile(one.folder / ATTRIBUTIONS)
-            for instance in instances:
+            rows = AttributionFile(one.folder / ATTRIBUTIONS, Probed)
+            for line in lines:
+                instance = (
+                    Case if isinstance(test, ReadySample) else Instance
+                ).model_validate_json(line)
                 told = rows.get(instance.id)
                 if told is None or told.error:
                     continue
                 findings.checked["instances replayed"] += 1
                 try:
                     with threadpool_limits(1):
-                        line = job.run(storage.json_line(instance).encode())
+                        found = Probed.model_validate_json(job.run(line))
                 except (Exception, SystemExit) as error:
                     findings.fault(
                         one.artifact.place, f"fails on instance {instance.id}: {error!r}"
                     )
                     continue
-                before, after = (
-                    row.weights(len(instance.tokens))
-                    for row in (told, Attribution.model_validate_json(line))
-                )
-                if np.abs(after - before).max() > TOLERANCE * np.abs(before).max():
+                if not _alike(told, found, len(instance.tokens)):
                     findings.fault(one.artifact.place, f"differs on a replay of {instance.id}")
 
 
+def _alike(told: Attribution, found: Probed, tokens: int) -> bool:
+    before, after = told.weights(tokens), found.weights(tokens)
+    if np.abs(after - before).max() > TOLERANCE * np.abs(before).max():
+        return False
+    # Rounding can swap two tokens, and then the model was rightly asked about other texts.
+    if not isinstance(told, Probed) or (before.argsort() != after.argsort()).any():
+        return True
+    old, new = ([*row.without.values(), *row.alone.values()] for row in (told, found))
+    return len(old) == len(new) and np.allclose(old, new, TOLERANCE, TOLERANCE)
+
+
 def _plugin_folder(attributions: Made) -> Path | None:
-    return next((Path(file).parent for file in attributions.artifact.sources), None)
+    files = (Path(file) for file in attributions.artifact.sources)
+    return next((file.parent for file in files if file.suffix == ".py"), None)
 
 
-def _job(test: ReadyTest, entry: Entry, attributions: Made, made: Sequence[Made]) -> Explaining:
+def _original(workspace: Workspace, model: Made) -> Portable:
+    """The user's model, from where the run found it."""
+    reference = storage.read_json(model.folder / SUBJECT, Subject).reference
+    if library_versions(reference.libraries) != reference.libraries:
+        raise InputError("the model's libraries have changed.")
+    names = reference.bundle.files if reference.bundle else reference.files
+    for path, name in zip(model.artifact.sources, names, strict=False):
+        return Portable(reference, Path(path.removesuffix(name)))
+    return Portable(reference, find_model(reference.name, workspace)[1])
+
+
+def _job(
+    workspace: Workspace, test: Ready, entry: Entry, attributions: Made, made: Sequence[Made]
+) -> Explaining:
     recipe, place = attributions.artifact.recipe, f"{attributions.artifact.place}.fit"
     fits = [one.folder / STATE for one in made if one.artifact.place == place]
-    job = Explaining(
-        test.test.testbed(engine=recipe["engine"]),
-        test.manifest.removal,
+    model: Testbed | Portable
+    if isinstance(test, ReadySample):
+        model = portable_of(test.model, lambda: _original(workspace, test.model), "cpu")
+        first = (
+            list(islice(texts(test.dataset, HELD_OUT), FINGERPRINT_TEXTS)) if test.dataset else []
+        )
+        if model.fingerprint_on([text.passage for text in first]) != model.fingerprint:
+            raise InputError("the model gives other answers now.")
+    else:
+        model = test.test.testbed(engine=recipe["engine"])
+    player = test.player(entry.setup, entry.reference, test.manifest.removal)
+    if recipe.get("game") not in (None, storage.as_json(player.identity)):
+        raise InputError("its parser or its language model has changed.")
+    job = job_for(test)(
+        model,
+        player,
         entry.reference,
         _plugin_folder(attributions),
         recipe["seed"],

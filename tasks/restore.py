@@ -15,8 +15,7 @@ from explaincheck.lineage.versioning import Cache
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.settings.loading import Flags, load_settings
 from explaincheck.tasks.progress import Progress
-from explaincheck.tasks.results import verification_of
-from explaincheck.verification.result import Verification
+from explaincheck.tasks.results import result_of
 
 
 def restore(
@@ -25,7 +24,7 @@ def restore(
     remote: str | None = None,
     workspace: str | Path | None = None,
     progress: Progress | None = None,
-) -> Verification:
+) -> Any:
     """`remote` defaults to the one that the run was pushed to. Intact files are left alone."""
     place = Workspace(workspace)
     if not tracking.named_server() and not place.exists:
@@ -41,7 +40,7 @@ def restore(
         cache = Cache(place, stated if remote else (published and published.remote) or stated)
         cache.pull(past.dvc)
         _fill_store(Store(place.store), past, cache)
-        return verification_of(place, past)
+        return result_of(place, past)
 
 
 def _unpublished(workspace: Workspace, name: str) -> RunRecord | None:

@@ -10,18 +10,15 @@ from explaincheck.errors import InputError, RunError
 from explaincheck.lineage import layout, outputs
 from explaincheck.lineage.store import Made
 from explaincheck.lineage.workspace import Workspace
-from explaincheck.tasks import adopt, resolve
+from explaincheck.tasks import adopt, detecting, resolve
 from explaincheck.tasks.context import RunContext, running
 from explaincheck.tasks.entries import explainers_for, ready_tests
 from explaincheck.tasks.explain import explain
 from explaincheck.tasks.finish import problems_of
-from explaincheck.tasks.ingest import ingest
 from explaincheck.tasks.plan import make_plan
 from explaincheck.tasks.progress import Progress
-from explaincheck.tasks.results import test_results
 from explaincheck.tasks.score import score
-from explaincheck.tasks.sizing import make_test
-from explaincheck.tasks.train import branches, train
+from explaincheck.tasks.stages import branches, ingest, prune, train
 
 T = TypeVar("T")
 
@@ -36,14 +33,15 @@ def run_stage(stage: str, folder: str | Path | None, progress: Progress) -> None
             resolve.resolve(workspace, plan)
             return
         resolve.check_resolved(workspace, plan, stage)
-        inputs = [
-            one for need in layout.NEEDS[stage] for one in outputs.read_stage(workspace, need)
-        ]
+        job, needs = plan.settings.job, list[str](layout.NEEDS[stage])
+        # A test holds its testbed, but a sample only points to its model.
+        needs += ["train"] * (job == "evaluate" and stage in ("explain", "score"))
+        inputs = [one for need in needs for one in outputs.read_stage(workspace, need)]
         with running(workspace, plan, progress) as run:
-            made = _STAGES[stage](run, inputs)
+            made = (_DETECTING if job == "detect" else _STAGES)[stage](run, inputs)
         outputs.write_stage(workspace, stage, made)
         if stage == "score":
-            problems = problems_of(test_results([*inputs, *made]), plan.settings.run.error_budget)
+            problems = problems_of([*inputs, *made], plan.settings.run.error_budget)
             if problems:
                 raise RunError(" ".join(problems))
 
@@ -69,7 +67,7 @@ def _train(run: RunContext, datasets: list[Made]) -> list[Made]:
 
 
 def _prune(run: RunContext, made: list[Made]) -> list[Made]:
-    tests = _together(run, [partial(make_test, run, made[0], testbed) for testbed in made[1:]])
+    tests = _together(run, [partial(prune, run, made[0], testbed) for testbed in made[1:]])
     tests += adopt.handed_in(run)
     return tests + adopt.pinned(run, tests)
 
@@ -89,4 +87,13 @@ _STAGES = {
     "prune": _prune,
     "explain": _explain,
     "score": _score,
+}
+_DETECTING: dict[str, Callable[[RunContext, list[Made]], list[Made]]] = {
+    "ingest": _ingest,
+    "train": lambda run, made: [],
+    "prune": lambda run, made: [
+        detecting.perturbations(run, made[0], removal) for removal in detecting.removals(run)
+    ],
+    "explain": lambda run, made: [],
+    "score": lambda run, made: [detecting.detect(run, made)],
 }

@@ -6,7 +6,6 @@ from pathlib import Path
 from explaincheck import storage
 from explaincheck.errors import InputError
 from explaincheck.game import Removal
-from explaincheck.lineage.names import safe_name
 from explaincheck.lineage.store import Cost, Made, wanted
 from explaincheck.models.device import Device
 from explaincheck.models.lesson import Labelled, Lesson
@@ -14,6 +13,7 @@ from explaincheck.models.recipe import Kind, Recipe
 from explaincheck.models.testbed import Testbed
 from explaincheck.models.vector_file import read_vectors
 from explaincheck.models.vocabulary import Vocabulary
+from explaincheck.names import safe_name
 from explaincheck.tasks.cluster import value_of
 from explaincheck.tasks.context import RunContext
 from explaincheck.tasks.ingest import HELD_OUT, TRAINING, LabelEntry, Targets, describe, texts

@@ -16,12 +16,13 @@ from explaincheck.explainers.contract import run_explainer
 from explaincheck.explainers.controls import CONTROLS
 from explaincheck.explainers.learned import Learned
 from explaincheck.explainers.registry import is_built_in
-from explaincheck.game import Game
+from explaincheck.game import REMOVALS, Game
 from explaincheck.models.lesson import Lesson
 from explaincheck.models.training.repeatable import repeatable
 from explaincheck.models.training.trainer import train_testbed
 from explaincheck.settings.schema import Settings
 from explaincheck.tasks.plan import PlannedExplainer
+from explaincheck.text.units import TOKEN
 from explaincheck.verification import pruning
 
 TRIAL_TEXTS, TRIAL_SAMPLES, TRIAL_WORDS = 512, 2000, 20_000
@@ -108,9 +109,11 @@ class Trials:
         return float(once * max(texts, options.min_epoch_steps * 64) / TRIAL_TEXTS * options.epochs)
 
     def explaining(self, kind: str, planned: PlannedExplainer) -> float | None:
-        """For one instance. A dry run does not call plug-ins."""
+        """For one instance. A dry run calls no plug-in, parser or language model."""
         reference, samples = planned.reference, min(planned.samples, TRIAL_SAMPLES)
-        if not is_built_in(reference.method):
+        if not is_built_in(reference.method) or reference.specification.uses_tree:
+            return None
+        if planned.setup.units != TOKEN or planned.setup.removal not in (None, *REMOVALS):
             return None
         if reference.method in CONTROLS or reference.needs_fit:
             return TASK_SECONDS

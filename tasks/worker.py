@@ -10,7 +10,7 @@ import threading
 import time
 import traceback
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,11 +27,20 @@ from explaincheck.source_code import package_digest
 KEPT_JOBS = 32
 # Seconds after the time limit at which a worker that ignores the alarm is ended.
 GRACE = 5
+# For work of our own, such as exact values, that takes far longer than any explanation should.
+NO_TIME_LIMIT = 1e6
 _jobs: OrderedDict[str, "Job"] = OrderedDict()
 
 
 class Job:
     """Work that is sent to each worker once, and then called with one item after another."""
+
+    # The contents of `luggage`, on a cluster whose nodes may lack those files.
+    unpacked: Mapping[str, Any] | None = None
+
+    def luggage(self) -> Mapping[str, Path]:
+        """Large files by name. They are sent once for all jobs."""
+        return {}
 
     def prepare(self) -> None:
         """Load and compile. This is neither timed nor limited in time."""
@@ -68,16 +77,18 @@ class _TimeIsUp(BaseException):
     """Not an Exception, so that a plug-in's own handlers let it pass."""
 
 
-def perform(order: Order, pickled: NDArray[np.uint8], item: Any) -> Outcome:
-    return _perform(order, pickled, item, None)
+def perform(order: Order, pickled: NDArray[np.uint8], item: Any, files: Any = None) -> Outcome:
+    return _perform(order, pickled, item, files, None)
 
 
-def perform_with_progress(order: Order, pickled: NDArray[np.uint8], item: Any) -> Iterator[Any]:
+def perform_with_progress(
+    order: Order, pickled: NDArray[np.uint8], item: Any, files: Any = None
+) -> Iterator[Any]:
     """Yields (done, total) as the job goes, and last the outcome."""
     news: queue.Queue[Any] = queue.Queue()
 
     def work() -> None:
-        news.put(_perform(order, pickled, item, lambda done, total: news.put((done, total))))
+        news.put(_perform(order, pickled, item, files, lambda done, total: news.put((done, total))))
 
     threading.Thread(target=work, daemon=True).start()
     while not isinstance(latest := news.get(), Outcome):
@@ -86,10 +97,14 @@ def perform_with_progress(order: Order, pickled: NDArray[np.uint8], item: Any) -
 
 
 def _perform(
-    order: Order, pickled: NDArray[np.uint8], item: Any, report: Callable[[int, int], None] | None
+    order: Order,
+    pickled: NDArray[np.uint8],
+    item: Any,
+    files: Any,
+    report: Callable[[int, int], None] | None,
 ) -> Outcome:
     try:
-        job = _job(order, pickled)
+        job = _job(order, pickled, files)
         if report:
             job.report = report  # type: ignore[assignment]
         with _time_limit(order.timeout):
@@ -106,10 +121,11 @@ def _perform(
             _jobs.pop(order.key, None)
 
 
-def _job(order: Order, pickled: NDArray[np.uint8]) -> Job:
+def _job(order: Order, pickled: NDArray[np.uint8], files: Any) -> Job:
     if order.key not in _jobs:
         _check_versions(order)
         job = pickle.loads(pickled.data)  # from our own driver
+        job.unpacked = files
         job.prepare()
         threadpool_limits(order.threads)
         if torch := sys.modules.get("torch"):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from explaincheck.cli import checking, explaining, lineage, pipeline
+from explaincheck.cli import checking, explaining, lineage, own_model, pipeline
 from explaincheck.errors import ExplaincheckError, RunError
 
 INTERRUPTED = 130
@@ -21,8 +21,12 @@ app = typer.Typer(
 )
 for command in (
     pipeline.verify,
+    own_model.evaluate,
+    own_model.tune,
     explaining.explain,
     explaining.explainers,
+    own_model.detect,
+    own_model.finetune,
     checking.inspect,
     checking.predict,
     checking.score,

@@ -21,13 +21,17 @@ def explain(
     explainers: options.Explainers = None,
     samples: Annotated[int, Option(help="Model calls per explanation.")] = 2000,
     seed: Annotated[int, Option(help="Decides every random choice.")] = 0,
-    removal: options.Removal = None,
-    units: Annotated[str, Option(help="token, word, ngram:N or sentence.")] = "token",
+    target: options.Target = None,
+    removal: options.AnyRemoval = None,
+    language_model: options.LanguageModel = None,
+    units: options.Units = None,
+    parse: options.Parse = None,
+    merge: options.Merge = None,
     tolerance: Annotated[
         float | None, Option(help="For subsets: predictions this close count as the same.")
     ] = None,
     data: Annotated[
-        str | None, Option(metavar="FILE", help="Other texts, for explainers that learn.")
+        str | None, Option(metavar="FILE", help="Other texts, to learn or to fill in from.")
     ] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Also write a page.")] = None,
     workspace: options.Workspace = None,
@@ -40,7 +44,11 @@ def explain(
         "samples": samples,
         "seed": seed,
         "removal": removal,
-        "units": units,
+        "units": units or "token",
+        "target": target,
+        "parse": parse,
+        "merge": merge,
+        "language_model": language_model,
     }
     with answer_stream() as out:
         result = explaincheck.explain(
@@ -77,6 +85,12 @@ def _print_explanation(out: TextIO, result: "TextExplanation") -> None:
             print_lines(out, f"{one.explainer} {number}: {result.words(subset)}")
         if more := (one.subsets or [])[SHOWN_SUBSETS:]:
             print_lines(out, f"{one.explainer}: {len(more):,} more; --json lists them all.")
+        if one.merges:
+            kept = sum(tried.merged for tried in one.merges)
+            print_lines(out, f"{one.explainer}: kept {kept} of {len(one.merges)} merges tried.")
+        for phrase in sorted(one.interactions, key=lambda unit: -abs(unit.score))[:SHOWN_SUBSETS]:
+            print_lines(out, f"{one.explainer}: interaction {phrase.score:+.3f} in: {phrase.text}")
+    print_lines(out, *([f"Parsed by {result.tree.parser}."] if result.tree else []))
     print_lines(out, *result.remarks())
 
 

@@ -42,6 +42,7 @@ def runs(
         rows = [
             [
                 run.run_id,
+                run.job or "",
                 ", ".join(
                     [run.status, *["pinned"] * run.pinned, *["unsent"] * (not run.published)]
                 ),
@@ -51,7 +52,7 @@ def runs(
             ]
             for run in found
         ]
-        print_table(out, ["Run", "Status", "Seconds", "Tests", "Explainers"], rows)
+        print_table(out, ["Run", "Job", "Status", "Seconds", "Tests", "Explainers"], rows)
 
 
 def pin(
@@ -74,6 +75,10 @@ def compare(
         list[str] | None,
         Option("--ceiling", metavar="METRIC=N", help="A value that always fails. Repeatable."),
     ] = None,
+    floors: Annotated[
+        list[str] | None,
+        Option("--floor", metavar="METRIC=N", help="A value under which it fails. Repeatable."),
+    ] = None,
     level: Annotated[float | None, Option(help="The most chance of a false alarm.")] = None,
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Write the verdict.")] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write it as JUnit XML.")] = None,
@@ -83,6 +88,7 @@ def compare(
     """Test whether CANDIDATE is worse than BASELINE on the same instances; exit 1 if it is."""
     from explaincheck import storage
     from explaincheck.cli.tables import print_verdict
+    from explaincheck.evaluation import metrics
     from explaincheck.reports.gate import verdict_junit, verdict_markdown
     from explaincheck.verification.gate import GATED
 
@@ -90,8 +96,9 @@ def compare(
         verdict = explaincheck.compare(
             baseline,
             candidate,
-            tolerances=_limits("--tolerance", tolerances or (), GATED),
+            tolerances=_limits("--tolerance", tolerances or (), (*GATED, *metrics.GATED)),
             ceilings=_limits("--ceiling", ceilings or (), ()),
+            floors=_limits("--floor", floors or (), ()),
             level=level,
             workspace=workspace,
         )

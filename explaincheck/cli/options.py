@@ -32,9 +32,8 @@ Task = Annotated[
 Remote = Annotated[
     str | None, Option(metavar="URL", help="The DVC remote. Default: where the run was pushed.")
 ]
-Model = Annotated[
-    str, Option(help="A testbed's folder, an MLflow URI, file.py:function or example:NAME.")
-]
+MODEL_HELP = "hf:NAME, file.py:function, an MLflow URI, a testbed's folder or example:NAME."
+Model = Annotated[str, Option(help=MODEL_HELP)]
 Explainers = Annotated[
     list[str] | None,
     Option("--explainer", metavar="NAME", help="A name, all, or file.py:function. Repeatable."),
@@ -42,4 +41,33 @@ Explainers = Annotated[
 Removal = Annotated[
     Literal["delete", "occlude"] | None,
     Option(help="Default: as a testbed was trained; otherwise delete."),
+]
+AnyRemoval = Annotated[
+    Literal["delete", "occlude", "sample", "lm", "lm-sample"] | None,
+    Option("--removal", help="Delete or occlude words, or fill them in from data or a model."),
+]
+Units = Annotated[
+    str | None,
+    Option("--units", metavar="UNITS", help="token, word, ngram:N, sentence or dependency."),
+]
+Parse = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Trees in CoNLL-U; or a parser: spacy:MODEL or stanza:LANGUAGE."),
+]
+Merge = Annotated[
+    Literal["significant", "published"] | None,
+    Option(help="When dependency units merge. Default: on a significant gain."),
+]
+LanguageModel = Annotated[
+    str | None, Option(metavar="NAME", help="For --removal lm: english, multilingual or hf:NAME.")
+]
+Target = Annotated[
+    str | None,
+    Option("--class", metavar="NAME", help="The class to explain. Default: the predicted."),
+]
+Samples = Annotated[int | None, Option(help="Model calls per explanation.")]
+Seed = Annotated[int | None, Option(help="Decides every random choice.")]
+Workers = Annotated[int | None, Option(help="For a local Ray. Default: one per core.")]
+Baseline = Annotated[
+    str | None, Option(metavar="RUN", help="Compare with this run; exit 1 on a regression.")
 ]

@@ -1,6 +1,7 @@
 """Commands that run the pipeline."""
 
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TextIO
 
 from typer import Argument, Exit, Option
 
@@ -8,9 +9,6 @@ import explaincheck
 from explaincheck.cli import options
 from explaincheck.cli.output import answer_stream, print_json
 from explaincheck.errors import RunError
-
-if TYPE_CHECKING:
-    from explaincheck.verification.result import Verification
 
 GATE_FAILED = 1
 
@@ -37,13 +35,13 @@ def verify(
         Option("--test", metavar="DIR", help="Use a finished test; train nothing. Repeatable."),
     ] = None,
     explainers: options.Explainers = None,
-    samples: Annotated[int | None, Option(help="Model calls per explanation.")] = None,
+    samples: options.Samples = None,
     instances: Annotated[int | None, Option(help="The most texts in each test.")] = None,
     precision: Annotated[
         float | None,
         Option(metavar="P", help="Draw texts until percentages are known to within P points."),
     ] = None,
-    seed: Annotated[int | None, Option(help="Decides every random choice.")] = None,
+    seed: options.Seed = None,
     seeds: Annotated[
         list[int] | None,
         Option(
@@ -53,10 +51,17 @@ def verify(
     curve: Annotated[
         bool, Option("--curve", help="Also measure error against model calls, on exact answers.")
     ] = False,
-    workers: Annotated[int | None, Option(help="For a local Ray. Default: one per core.")] = None,
-    baseline: Annotated[
-        str | None, Option(metavar="RUN", help="Compare with this run; exit 1 on a regression.")
+    imitate: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="Train on this model's predictions, not on labels."),
     ] = None,
+    removal: options.AnyRemoval = None,
+    language_model: options.LanguageModel = None,
+    units: options.Units = None,
+    parse: options.Parse = None,
+    merge: options.Merge = None,
+    workers: options.Workers = None,
+    baseline: options.Baseline = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only say what would run, and about how long.")
     ] = False,
@@ -65,51 +70,44 @@ def verify(
     json: options.Json = False,
 ) -> None:
     """Train testbeds, build sanity tests, score explainers on them, and write a report."""
-    from explaincheck.cli.bars import progress_bars
+    arguments: dict[str, Any] = given(locals(), "dry_run") | {"curve": curve or None}
+    if not dry_run:
+        run_and_print(explaincheck.verify, arguments, json)
+        return
+    from explaincheck.cli.tables import print_forecast
+
+    with answer_stream() as out:
+        (print_json if json else print_forecast)(out, explaincheck.dry_run(**arguments))
+
+
+def given(flags: Mapping[str, Any], *others: str) -> dict[str, Any]:
+    """A command's flags as the arguments of its function, which has the same names."""
     from explaincheck.settings.loading import parse_assignments
 
-    arguments: dict[str, Any] = {
-        "text": text,
-        "labels": labels,
-        "group": group,
-        "task": task,
-        "pool": pool,
-        "testbeds": testbeds,
-        "tests": tests,
-        "explainers": explainers,
-        "samples": samples,
-        "instances": instances,
-        "precision": precision,
-        "seed": seed,
-        "seeds": seeds,
-        "curve": curve or None,
-        "workers": workers,
-        "baseline": baseline,
-        "settings": parse_assignments(assignments or ()),
-        "workspace": workspace,
-    }
-    with answer_stream() as out:
-        if dry_run:
-            from explaincheck.cli.tables import print_forecast
+    kept = {k: v for k, v in flags.items() if k not in ("json", "assignments", *others)}
+    return kept | {"settings": parse_assignments(flags["assignments"] or ())}
 
-            (print_json if json else print_forecast)(out, explaincheck.dry_run(data, **arguments))
-            return
+
+def run_and_print(function: Callable[..., Any], arguments: Mapping[str, Any], json: bool) -> None:
+    from explaincheck.cli.bars import progress_bars
+
+    with answer_stream() as out:
         try:
             with progress_bars() as progress:
-                result = explaincheck.verify(data, progress=progress, **arguments)
+                result = function(progress=progress, **arguments)
         except RunError as error:
             if error.result:
                 print_result(out, error.result, json)
             raise
         print_result(out, result, json)
-    if result.gate and not result.gate.passed:
+    if (gate := getattr(result, "gate", None)) and not gate.passed:
         raise Exit(GATE_FAILED)
 
 
-def print_result(out: TextIO, result: "Verification", json: bool) -> None:
-    from explaincheck.cli.tables import print_verification
+def print_result(out: TextIO, result: object, json: bool) -> None:
+    from explaincheck.cli.results import PRINTERS
 
-    (print_json if json else print_verification)(out, result)
+    (print_json if json else PRINTERS[type(result)])(out, result)
 
 
 def schedule(

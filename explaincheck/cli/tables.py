@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, TextIO
 from explaincheck.cli.output import print_lines, print_table
 from explaincheck.reports.gate import failures
 from explaincheck.reports.numbers import interval
+from explaincheck.reports.recorded import Recorded
 from explaincheck.reports.strictness import checks_summary
-from explaincheck.reports.verdict import agreement_summary
+from explaincheck.reports.verdict import agreement_summary, imitation_summary
 from explaincheck.text.inspection import Inspection
 from explaincheck.verification.gate import Verdict
 from explaincheck.verification.metrics import ADJUSTED, RANKING, STRICT, TITLES, UNFLAGGED
@@ -33,6 +34,10 @@ def print_verification(out: TextIO, result: Verification) -> None:
         _print_test(out, test)
     if summary := agreement_summary(result.agreement):
         print_lines(out, "", summary)
+    print_ending(out, result)
+
+
+def print_ending(out: TextIO, result: Verification | Recorded) -> None:
     if result.gate:
         print_lines(out, "")
         print_verdict(out, result.gate)
@@ -48,6 +53,7 @@ def _print_test(out: TextIO, test: TestResult) -> None:
         f"Testbed {bed.metric} {bed.score:.3f} (full text {bed.full_text_score:.3f}), selecting "
         f"{bed.selected_share:.1%} of tokens. Brackets are 95% intervals.",
     )
+    print_lines(out, *filter(None, [imitation_summary(test)]))
     results = {result.explainer: result for result in test.results}
     print_scores(out, results, manifest.failing_cancellation / test.instances)
     print_lines(out, *filter(None, [checks_summary(manifest)]))

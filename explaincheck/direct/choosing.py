@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
+from explaincheck import storage
 from explaincheck.errors import InputError
 from explaincheck.explainers.base import Explainer, Training
 from explaincheck.explainers.contract import refusal_of, seeded_globals
@@ -16,14 +18,15 @@ from explaincheck.explainers.registry import (
     find_explainer,
     with_tolerance,
 )
-from explaincheck.explainers.subset_table import too_large
-from explaincheck.game import Model, kind_of
+from explaincheck.explainers.setup import Player, Setup
+from explaincheck.game import Model, kind_of, usual_removal
 from explaincheck.lineage.loading import load_model
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.models.function import FunctionModel
 from explaincheck.seeds import derive_seed
 from explaincheck.settings.loading import Flags, load_settings
 from explaincheck.settings.schema import Custom
+from explaincheck.text.passage import Passage
 
 GivenModel = str | Path | Model | Callable[[list[Any]], Any]
 GivenExplainer = str | Explainer | Callable[..., Any]
@@ -38,11 +41,13 @@ class Chosen:
     samples: int
     # False for one that came with `all`, and is only left out if it cannot run.
     asked: bool
+    setup: Setup
 
-    def refusal(self, model: Model, features: int, *, has_texts: bool) -> str | None:
-        most = self.explainer.specification.max_features
-        if most is not None and features > most:
-            return too_large(features, most)
+    def refusal(self, model: Model, *, has_texts: bool) -> str | None:
+        if reason := self.setup.refusal(self.explainer.specification, has_texts=has_texts):
+            return reason + "; name a file of them with --data" * (
+                self.setup.removal == "sample" and not has_texts
+            )
         if self.method == "oracle":
             return "it works only inside a sanity test"
         if reason := refusal_of(self.explainer, kind_of(model), self.samples):
@@ -50,6 +55,9 @@ class Chosen:
         if self.explainer.needs_fit and not has_texts:
             return "it learns from other texts first; name a file of them with --data"
         return None
+
+    def player(self, model: Model, texts: Callable[[], Sequence[Passage]]) -> Player:
+        return self.setup.ready(self.explainer.specification, usual_removal(model), texts)
 
     def fit(self, training: Training, seed: int) -> None:
         derived = derive_seed(seed, "fit", self.method)
@@ -62,6 +70,9 @@ def choose_model(model: GivenModel, workspace: str | Path | None = None) -> Mode
         return load_model(model, workspace=workspace)
     if hasattr(model, "responder"):
         return model  # type: ignore[return-value]
+    if hasattr(model, "predict_proba"):
+        classes = tuple(map(str, getattr(model, "classes_", ())))
+        return FunctionModel(model.predict_proba, type(model).__name__, classes=classes)
     if callable(model):
         return FunctionModel(model, getattr(model, "__name__", "function"))
     raise InputError(
@@ -70,19 +81,42 @@ def choose_model(model: GivenModel, workspace: str | Path | None = None) -> Mode
     )
 
 
+def choose_setup(**given: Any) -> Setup:
+    """What is None keeps its default."""
+    try:
+        return Setup(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise InputError(f"Cannot use this {storage.describe(error)}.") from None
+
+
+def passage_of(text: str | Sequence[str]) -> Passage:
+    return Passage.read(*fields_of(text))
+
+
+def fields_of(text: str | Sequence[str]) -> tuple[str, ...]:
+    fields = [text] if isinstance(text, str) else text
+    usable = isinstance(fields, list | tuple) and all(isinstance(one, str) for one in fields)
+    if not usable or not 1 <= len(fields) <= 2:
+        raise InputError("A text must be a string, or a tuple of two strings for a pair.")
+    return tuple(fields)
+
+
 def choose_explainers(
     given: GivenExplainer | Sequence[GivenExplainer],
     samples: int,
+    setup: Setup,
     *,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     tolerance: float | None = None,
     workspace: str | Path | None = None,
+    custom: Mapping[str, Custom] | None = None,
 ) -> list[Chosen]:
     """Names under explain.custom in the workspace's params.yaml count too, if it has one."""
     if samples < 1:
         raise InputError(f"--samples must be at least 1, not {samples}.")
     place, options, chosen = Workspace(workspace), options or {}, dict[str, Chosen]()
-    custom = load_settings(place.params, Flags()).explain.custom if place.exists else {}
+    if custom is None:
+        custom = load_settings(place.params, Flags()).explain.custom if place.exists else {}
     for item in given if isinstance(given, list | tuple) else [given]:
         if not isinstance(item, str):
             name = getattr(item, "__name__", type(item).__name__)
@@ -92,7 +126,7 @@ def choose_explainers(
                 else build_explainer(name, item, options.get(name, {}))
             )
             alias = name if name not in chosen else f"{name}-{len(chosen) + 1}"
-            chosen[alias] = Chosen(alias, name, built, samples, asked=True)
+            chosen[alias] = Chosen(alias, name, built, samples, True, setup)
             continue
         for name in expanded([item], custom):
             entry = custom.get(name) or Custom(method=name)
@@ -102,7 +136,12 @@ def choose_explainers(
             reference, folder = find_explainer(entry.method, own, start, list(custom))
             budget = entry.samples or samples
             chosen[name] = Chosen(
-                name, reference.method, reference.load(folder), budget, name == item
+                name,
+                reference.method,
+                reference.load(folder),
+                budget,
+                name == item,
+                entry.setup(setup),
             )
     if not chosen:
         raise InputError("Name at least one explainer. `explaincheck explainers` lists them.")

@@ -1,9 +1,11 @@
 """`explain`: one prediction, by one explainer or several."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,21 +15,24 @@ from explaincheck.direct.choosing import (
     GivenModel,
     choose_explainers,
     choose_model,
+    choose_setup,
+    passage_of,
 )
 from explaincheck.errors import InputError
 from explaincheck.explainers.base import Training
-from explaincheck.explainers.contract import run_explainer
 from explaincheck.explainers.exact import ExactShapley, MinimalSubsets
 from explaincheck.explainers.grouping import grouped
-from explaincheck.explainers.subset_table import table_of
-from explaincheck.game import Game, Model, Removal, usual_removal
-from explaincheck.models.testbed import Testbed
+from explaincheck.explainers.merging import Rule
+from explaincheck.explainers.setup import Player
+from explaincheck.explainers.subset_table import table_of, too_large
+from explaincheck.game import AnyRemoval, Game, Model, Removal, class_number, unknown_words, visible
 from explaincheck.reports.explanation import Explained, Selection, TextExplanation, Unit
 from explaincheck.seeds import derive_seed
 from explaincheck.settings.schema import Tests
 from explaincheck.text.dataset import read_pool
 from explaincheck.text.passage import Passage
-from explaincheck.text.units import TOKEN, Units, units_of
+from explaincheck.text.trees import Tree
+from explaincheck.text.units import TOKEN, Units
 from explaincheck.verification.findings import Findings, findings_of
 from explaincheck.verification.pruning import examine
 
@@ -41,8 +46,12 @@ def explain(
     *,
     samples: int = SAMPLES,
     seed: int = 0,
-    removal: Removal | None = None,
+    removal: AnyRemoval | None = None,
     units: str = TOKEN,
+    target: str | int | None = None,
+    parse: str | Path | None = None,
+    merge: Rule | None = None,
+    language_model: str | None = None,
     tolerance: float | None = None,
     options: Mapping[str, Mapping[str, Any]] | None = None,
     data: str | Path | Sequence[str] | None = None,
@@ -50,80 +59,115 @@ def explain(
 ) -> TextExplanation:
     """Explain the model's prediction on a text, or on a tuple of two.
 
-    `options` go by explainer. `data` holds other texts, for explainers that learn from some.
+    `options` go by explainer. `data` holds other texts, to learn from or to fill in from. `parse`
+    is a CoNLL-U file, spacy:MODEL or stanza:LANGUAGE.
     """
-    passage = _passage(text)
-    if not passage:
+    if not (given := passage_of(text)):
         raise InputError("The text has no token, so there is nothing to explain.")
+    setup = choose_setup(
+        removal=removal,
+        units=units,
+        merge=merge,
+        parser=parse and str(parse),
+        language_model=language_model,
+    )
     chosen = choose_explainers(
-        explainers, samples, options=options, tolerance=tolerance, workspace=workspace
+        explainers, samples, setup, options=options, tolerance=tolerance, workspace=workspace
     )
-    loaded, groups = choose_model(model, workspace), units_of(passage, units)
-    refused = {}
+    loaded = choose_model(model, workspace)
+    passage = visible(loaded, given)
+    if not passage:
+        raise InputError(f"The text's first word alone is more than {loaded.name} can read.")
+    texts = cache(lambda: _passages(() if data is None else data))
+    table = _Table(loaded, passage, class_number(loaded, target), seed, len(passage) < len(given))
+    seats, refused = [], {}
     for one in chosen:
-        if reason := one.refusal(loaded, len(groups), has_texts=data is not None):
+        try:
+            seats.append(table.seat(one, texts if data is not None else None))
+        except InputError as error:
             if one.asked:
-                raise InputError(f"The explainer {one.name} cannot run here: {reason}.")
-            refused[one.name] = reason
-    chosen = [one for one in chosen if one.name not in refused]
-    whole = Game(loaded, passage, removal or usual_removal(loaded))
-    if data is not None and (learners := [one for one in chosen if one.explainer.needs_fit]):
-        training = Training(loaded, _passages(data, passage), whole.removal)
-        for one in learners:
-            one.fit(training, seed)
-    game = grouped(whole, groups)
-    answers = [_explained(one, game, groups, seed) for one in chosen]
-    classes = getattr(loaded, "classes", ()) or range(whole.n_outputs)
-    unknown = (
-        loaded.vocabulary.warning([passage], "the text") if isinstance(loaded, Testbed) else None
-    )
+                raise InputError(f"The explainer {one.name} cannot run here: {error}") from None
+            refused[one.name] = str(error).rstrip(".")
+    if not seats:
+        raise InputError(f"No explainer can run here: {next(iter(refused.values()))}.")
+    for seat in seats:
+        if seat.chosen.explainer.needs_fit:
+            seat.chosen.fit(Training(loaded, texts(), seat.player.removal), seed)
+    answers, game = [_explained(seat, seed) for seat in seats], seats[0].game
+    classes = getattr(loaded, "classes", ()) or range(game.n_outputs)
     return TextExplanation(
         tokens=list(passage),
         boundary=passage.boundary,
         glued=sorted(passage.glued),
+        cut=len(given) - len(passage),
         model=loaded.name,
-        removal=whole.removal,
-        prediction=whole.prediction,
-        target=str(classes[whole.target]) if whole.n_outputs > 1 else None,
-        model_calls=game.model_calls,
+        removal=game.removal,
+        prediction=game.prediction,
+        target=str(classes[game.target]) if game.n_outputs > 1 else None,
+        model_calls=sum(one.model_calls for one in answers),
         units=next((one.units for one in answers if one.units is not None), None),
         subsets=next((one.subsets for one in answers if one.subsets is not None), None),
         explanations=answers,
-        findings=_findings(chosen, game, groups),
-        selection=_selection(loaded, whole),
+        tree=next((seat.tree for seat in seats if seat.tree), None),
+        findings=_findings(seats),
+        selection=_selection(loaded, passage, seats[0].player.removal),
         refused=refused,
-        notes=[unknown] if unknown else [],
+        notes=list(filter(None, [unknown_words(loaded, [passage], "the text")])),
     )
 
 
-def _passage(text: str | Sequence[str]) -> Passage:
-    fields = [text] if isinstance(text, str) else text
-    if not (
-        isinstance(fields, list | tuple)
-        and 1 <= len(fields) <= 2
-        and all(isinstance(f, str) for f in fields)
-    ):
-        raise InputError("A text must be a string, or a tuple of two strings for a pair.")
-    return Passage.read(*fields)
+class _Seat(NamedTuple):
+    chosen: Chosen
+    player: Player
+    passage: Passage
+    game: Game
+    units: Units
+    tree: Tree | None
 
 
-def _passages(data: str | Path | Sequence[str], like: Passage) -> list[Passage]:
+class _Table:
+    """Explainers with one setup share a game, and so the oracles share its table of subsets."""
+
+    def __init__(
+        self, model: Model, passage: Passage, target: int | None, seed: int, cut: bool
+    ) -> None:
+        self._model, self._passage, self._cut = model, passage, cut
+        self._target, self._seed = target, seed
+        self._games: dict[str, Game] = {}
+
+    def seat(self, one: Chosen, texts: Callable[[], Sequence[Passage]] | None) -> _Seat:
+        if reason := one.refusal(self._model, has_texts=texts is not None):
+            raise InputError(f"{reason}.")
+        player = one.player(self._model, texts or list)
+        units, tree = player.features(self._passage, cut=self._cut)
+        if len(units) > (most := one.explainer.specification.max_features or len(units)):
+            raise InputError(f"{too_large(len(units), most)}.")
+        if (key := repr(player.identity)) not in self._games:
+            whole = player.game(self._model, self._passage, self._seed, target=self._target)
+            self._games[key] = grouped(whole, units)
+        return _Seat(one, player, self._passage, self._games[key], units, tree)
+
+
+def _passages(data: str | Path | Sequence[str]) -> list[Passage]:
     if not isinstance(data, str | Path):
-        return [passage for passage in map(_passage, data) if passage]
-    read = read_pool(data, pairs=like.boundary is not None)
-    return [Passage.read(text, *read.seconds[row : row + 1]) for row, text in enumerate(read.texts)]
+        return [passage for passage in map(passage_of, data) if passage]
+    return read_pool(data, pairs=None).passages()
 
 
-def _explained(one: Chosen, game: Game, groups: Units, seed: int) -> Explained:
-    calls, start = game.model_calls, time.perf_counter()
-    found = run_explainer(one.explainer, game, one.samples, derive_seed(seed, one.method))
-    seconds, units, subsets = time.perf_counter() - start, None, None
+def _explained(seat: _Seat, seed: int) -> Explained:
+    one, game, start = seat.chosen, seat.game, time.perf_counter()
+    answer = seat.player.play(
+        one.explainer, game, seat.units, seat.tree, one.samples, derive_seed(seed, one.method)
+    )
+    seconds, found, units, subsets = time.perf_counter() - start, answer.explanation, None, None
     if found.subset is None:
-        errors = [None] * len(groups) if found.errors is None else np.asarray(found.errors).tolist()
-        parts = zip(groups, game.tokens, np.asarray(found.scores).tolist(), errors, strict=True)
-        units = [Unit(positions=p, text=t, score=s, standard_error=e) for p, t, s, e in parts]
+        errors = repeat(None) if found.errors is None else np.asarray(found.errors).tolist()
+        units = [
+            Unit(positions=p, text=seat.passage.spell(p), score=score, standard_error=error)
+            for p, score, error in zip(answer.units, np.asarray(found.scores), errors, strict=False)
+        ]
     else:
-        subsets = [_positions(groups, subset) for subset in found.subsets or [found.subset]]
+        subsets = [answer.positions(subset) for subset in found.subsets or [found.subset]]
     notes = list(found.notes)
     if one.explainer.specification.needs != "predictions" and game.differentiable().hard_selection:
         notes.append("no gradient passes the selection, so unselected words get zero for free")
@@ -132,7 +176,12 @@ def _explained(one: Chosen, game: Game, groups: Units, seed: int) -> Explained:
         specification=one.explainer.specification,
         units=units,
         subsets=subsets,
-        model_calls=game.model_calls - calls,
+        merges=answer.attempts,
+        interactions=[
+            Unit(positions=(p := answer.positions(group)), text=seat.passage.spell(p), score=size)
+            for group, size in found.interactions
+        ],
+        model_calls=answer.model_calls,
         seconds=seconds,
         notes=notes,
     )
@@ -142,11 +191,15 @@ def _positions(groups: Units, features: Sequence[int]) -> list[int]:
     return sorted(position for feature in features for position in groups[feature])
 
 
-def _findings(chosen: Sequence[Chosen], game: Game, groups: Units) -> Findings | None:
-    by_type = {type(one.explainer): one.explainer for one in chosen}
+def _findings(seats: Sequence[_Seat]) -> Findings | None:
+    by_type = {type(seat.chosen.explainer): seat for seat in seats}
     if ExactShapley not in by_type or MinimalSubsets not in by_type:
         return None
-    found = findings_of(table_of(game), by_type[MinimalSubsets].options.tolerance)
+    seat = by_type[MinimalSubsets]
+    found, groups = (
+        findings_of(table_of(seat.game), seat.chosen.explainer.options.tolerance),
+        seat.units,
+    )
     return Findings(
         redundant=_positions(groups, found.redundant),
         cancellations=[_positions(groups, group) for group in found.cancellations],
@@ -154,8 +207,8 @@ def _findings(chosen: Sequence[Chosen], game: Game, groups: Units) -> Findings |
     )
 
 
-def _selection(model: Model, game: Game) -> Selection | None:
+def _selection(model: Model, passage: Passage, removal: Removal) -> Selection | None:
     if not hasattr(model, "bind"):
         return None
-    found = examine(model.bind(game.tokens, game.removal), game.n_features, Tests().threshold)
+    found = examine(model.bind(passage, removal), len(passage), Tests().threshold)
     return Selection(selected=found.selected, relevant=found.relevant, outcome=found.outcome)

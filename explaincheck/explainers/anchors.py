@@ -24,6 +24,7 @@ class Anchors(Explainer):
     specification = Specification(
         summary="Anchors: tokens that keep the predicted class when others are removed at random.",
         view="pointwise",
+        gives_subsets=True,
         removal="as the test does, each other token with a chance of one half",
         limits="It claims only that the class holds (for a rating, the prediction), and only "
         "with half of the text around it, so it need not suffice alone. The search is greedy, "

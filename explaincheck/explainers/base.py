@@ -34,6 +34,9 @@ class Specification(Record):
     needs: Literal["predictions", "gradients", "layers"] = "predictions"
     # The most features that it takes, if its cost explodes with them.
     max_features: int | None = None
+    # Whether it reads `game.heads`. Its features are then the words of a dependency tree.
+    uses_tree: bool = False
+    gives_subsets: bool = False
     # Installed distributions whose versions can change the results.
     libraries: tuple[str, ...] = ()
 
@@ -50,6 +53,8 @@ class Explanation:
     notes: tuple[str, ...] = ()
     errors: ArrayLike | None = None
     subsets: Sequence[Sequence[int]] | None = None
+    # Beside scores: groups of features, each with the strength of its interaction.
+    interactions: Sequence[tuple[Sequence[int], float]] = ()
 
 
 class Training:

@@ -47,7 +47,8 @@ def run_explainer(explainer: Explainer, game: Game, budget: int, seed: int) -> E
             raise ExplainerError("An Explanation's subsets must hold at least one subset.")
         return Explanation(subset=sorted(set().union(*subsets)), subsets=subsets, notes=notes)
     errors = None if answer.errors is None else _checked_scores(answer.errors, n)
-    return Explanation(scores=_checked_scores(answer.scores, n), errors=errors, notes=notes)
+    groups = [(_checked_subset(group, n), float(size)) for group, size in answer.interactions]
+    return Explanation(_checked_scores(answer.scores, n), None, notes, errors, interactions=groups)
 
 
 def _seeded_answer(explainer: Explainer, game: Game, budget: int, seed: int) -> Any:

@@ -33,6 +33,7 @@ class MinimalSubsets(Explainer):
     specification = Specification(
         summary="All minimal sufficient subsets (equations 2.4 and 2.5).",
         view="pointwise",
+        gives_subsets=True,
         limits=f"{_COST} It leaves out words that cancel, and a subset may suffice by accident.",
         uses_budget=False,
         max_features=MAX_FEATURES,

@@ -21,6 +21,7 @@ class Invase(Learned):
     specification = Specification(
         summary="INVASE: an actor learns which tokens let a critic predict the model's output.",
         view="pointwise",
+        gives_subsets=True,
         removal="zeroes word vectors in a network of its own; the model sees only whole texts",
         limits="The size of its subsets follows from `penalty`. It learns what correlates with "
         "the model's output, and never asks the model whether a subset suffices.",

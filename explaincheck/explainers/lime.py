@@ -6,14 +6,23 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from explaincheck.explainers.base import UNDERDETERMINED, Explainer, Explanation, Specification
+from explaincheck.explainers.base import (
+    UNDERDETERMINED,
+    Explainer,
+    ExplainerOptions,
+    Explanation,
+    Specification,
+)
 from explaincheck.game import Floats, Game
 
 # lime perturbs a string. It is given one character per feature, from here on, and masks are read
 # back from what it leaves: the same samples as with words, and nothing to parse or misalign.
 FIRST_SYMBOL = 0x10000
 NEVER_REMOVED = -1
+# The library's own, in hundredths of a cosine distance.
+KERNEL_WIDTH = 25.0
 LIBRARIES = ("lime", "scikit-learn", "scipy")
 
 
@@ -27,9 +36,14 @@ class Lime(Explainer):
     )
     imports = ("lime.lime_text",)
 
+    class Options(ExplainerOptions):
+        kernel_width: float = Field(default=KERNEL_WIDTH, gt=0)
+        features: int | None = Field(default=None, ge=1, description="Default: no selection.")
+
     def explain(self, game: Game, budget: int, rng: np.random.Generator) -> Explanation:
-        positions = np.arange(game.n_features)
-        return _explain(game, positions, budget, rng, "none", num_features=game.n_features)
+        n, most, width = game.n_features, self.options.features, self.options.kernel_width
+        selection = "auto" if most and most < n else "none"
+        return _explain(game, np.arange(n), budget, rng, selection, width, num_features=most or n)
 
 
 class LimeDefaults(Explainer):
@@ -62,6 +76,7 @@ def _explain(
     budget: int,
     rng: np.random.Generator,
     feature_selection: str,
+    kernel_width: float = KERNEL_WIDTH,
     **settings: Any,
 ) -> Explanation:
     """`features` holds, for each token, the number of the feature that it belongs to."""
@@ -79,7 +94,10 @@ def _explain(
         return game(kept[:, features])[:, None]
 
     explainer = LimeTextExplainer(
-        char_level=True, feature_selection=feature_selection, random_state=library_seed(rng)
+        kernel_width,
+        char_level=True,
+        feature_selection=feature_selection,
+        random_state=library_seed(rng),
     )
     text = "".join(map(chr, range(FIRST_SYMBOL, FIRST_SYMBOL + count)))
     found = explainer.explain_instance(text, predict, labels=(0,), num_samples=budget, **settings)

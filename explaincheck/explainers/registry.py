@@ -30,6 +30,8 @@ BUILT_IN = {
     "shap-fast": "shap_fast:ShapFast",
     "shap-partition": "partition:Partition",
     "leverage-shap": "leverage_shap:LeverageShap",
+    "ime": "ime:Ime",
+    "ls-tree": "ls_tree:LsTree",
     "leave-one-out": "leave_one_out:LeaveOneOut",
     "l2x": "l2x:L2X",
     "invase": "invase:Invase",

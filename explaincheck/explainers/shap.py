@@ -4,11 +4,18 @@ Lundberg and Lee, "A Unified Approach to Interpreting Model Predictions".
 """
 
 import warnings
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from explaincheck.explainers.base import UNDERDETERMINED, Explainer, Explanation, Specification
+from explaincheck.explainers.base import (
+    UNDERDETERMINED,
+    Explainer,
+    ExplainerOptions,
+    Explanation,
+    Specification,
+)
 from explaincheck.game import Game
 
 LIBRARIES = ("shap", "scikit-learn", "scipy")
@@ -24,7 +31,14 @@ class Shap(Explainer):
         libraries=LIBRARIES,
     )
     imports = ("shap",)
-    settings: ClassVar[dict[str, Any]] = {"l1_reg": False}
+
+    class Options(ExplainerOptions):
+        features: int | None = Field(default=None, ge=1, description="Default: no selection.")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        most = self.options.features
+        return {"l1_reg": f"num_features({most})" if most else False}
 
     def explain(self, game: Game, budget: int, rng: np.random.Generator) -> Explanation:
         from shap import KernelExplainer
@@ -53,4 +67,8 @@ class ShapDefaults(Shap):
         limits="Scores ten tokens and gives the rest zero.",
         libraries=LIBRARIES,
     )
-    settings: ClassVar[dict[str, Any]] = {}
+    Options = ExplainerOptions  # type: ignore[assignment]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {}

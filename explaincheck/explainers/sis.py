@@ -24,6 +24,7 @@ class Sis(Explainer):
     specification = Specification(
         summary="SIS: disjoint sufficient subsets, each found by removing the least needed tokens.",
         view="pointwise",
+        gives_subsets=True,
         limits="Greedy, so a subset need not be minimal, and subsets that overlap are missed. "
         "Below n²/2 calls it removes several tokens at each step.",
     )

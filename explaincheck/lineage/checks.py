@@ -16,7 +16,6 @@ from explaincheck.lineage.record import Published, RunRecord
 from explaincheck.lineage.store import Store
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.text.sources import source_files
-from explaincheck.verification.result import Verification
 
 
 @dataclass
@@ -73,7 +72,7 @@ def check_local(workspace: Workspace, past: RunRecord, findings: Findings) -> No
 def check_published(
     workspace: Workspace,
     past: RunRecord,
-    result: Verification | None,
+    result: publishing.Summary | None,
     remote: str | None,
     findings: Findings,
 ) -> None:
@@ -142,7 +141,7 @@ def _check_mlflow(
     workspace: Workspace,
     past: RunRecord,
     published: Published,
-    result: Verification | None,
+    result: publishing.Summary | None,
     findings: Findings,
 ) -> None:
     folder = workspace.runs / past.run_id
@@ -175,10 +174,10 @@ def _check_mlflow(
         _compare_values(where, publishing.dvc_tags(past), tags, findings)
         _compare_values(where, publishing.parameters(past.settings), run.data.params, findings)
         if result:
-            _compare_values(where, publishing.metrics(result), run.data.metrics, findings)
-            for test in result.tests:
-                if uri := published.models.get(test.name):
-                    _check_model(api, uri, test.testbed.path, findings)
+            _compare_values(where, result.metrics, run.data.metrics, findings)
+            for name, path in result.testbeds.items():
+                if uri := published.models.get(name):
+                    _check_model(api, uri, path, findings)
 
 
 def _compare_values(

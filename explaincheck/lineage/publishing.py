@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from explaincheck import storage
 from explaincheck.errors import ExplaincheckError
 from explaincheck.lineage import record, registry, tracking
-from explaincheck.lineage.names import safe_name
 from explaincheck.lineage.privacy import redact, without_password
 from explaincheck.lineage.record import Published, RunRecord
 from explaincheck.lineage.versioning import Cache
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.models.testbed import CARD, Card
+from explaincheck.names import safe_name
 from explaincheck.settings.schema import Lineage
 from explaincheck.verification.metrics import TITLES
 from explaincheck.verification.result import Verification
@@ -24,11 +25,25 @@ MAX_PARAMETER_LENGTH = 6000
 _QUALITY = ("score", "full_text_score", "selected_share", "excerpt_selected_share")
 
 
+class Summary(NamedTuple):
+    """What MLflow is told of a run, besides its settings and files."""
+
+    metrics: dict[str, float]
+    # Each point's key, value and step.
+    curves: list[tuple[str, float, int]]
+    testbeds: dict[str, Path]
+
+
+def verification_summary(result: Verification) -> Summary:
+    testbeds = {test.name: test.testbed.path for test in result.tests if not test.pinned}
+    return Summary(metrics(result), list(_curves(result)), testbeds)
+
+
 def publish_pending(
     workspace: Workspace,
     newest: str,
     settings: Lineage,
-    result_of: Callable[[RunRecord], Verification],
+    result_of: Callable[[RunRecord], Summary],
     say: Callable[[str], None],
 ) -> None:
     """Send the newest run, and every earlier one that a fault kept from being sent."""
@@ -44,9 +59,7 @@ def publish_pending(
             say(f"The earlier run {run_id} is still unsent. {error}")
 
 
-def _publish(
-    workspace: Workspace, settings: Lineage, past: RunRecord, result: Verification
-) -> None:
+def _publish(workspace: Workspace, settings: Lineage, past: RunRecord, result: Summary) -> None:
     from mlflow.entities import Metric, Param
 
     # An earlier run goes where it was meant to, unless a remote is named now.
@@ -75,8 +88,8 @@ def _publish(
         mlflow_id = run.info.run_id
         if not ended:
             params = [Param(key, value) for key, value in parameters(past.settings).items()]
-            figures = [Metric(key, value, started, 0) for key, value in metrics(result).items()]
-            figures += [Metric(key, value, started, step) for key, value, step in _curves(result)]
+            figures = [Metric(key, value, started, 0) for key, value in result.metrics.items()]
+            figures += [Metric(key, value, started, step) for key, value, step in result.curves]
             api.log_batch(mlflow_id, figures, params)
         models = _log_files(api, run, result, [folder / n for n in (record.RECORD, *past.files)])
         status = "FAILED" if past.status == "failed" else "FINISHED"
@@ -90,15 +103,11 @@ def _publish(
     storage.write_json(folder / record.PUBLISHED, published)
 
 
-def _log_files(
-    api: "MlflowClient", run: Any, result: Verification, files: list[Any]
-) -> dict[str, str]:
+def _log_files(api: "MlflowClient", run: Any, result: Summary, files: list[Any]) -> dict[str, str]:
     for file in files:
         api.log_artifact(run.info.run_id, str(file))
     return {
-        test.name: registry.log_testbed(api, run, test.name, test.testbed.path)
-        for test in result.tests
-        if not test.pinned
+        name: registry.log_testbed(api, run, name, path) for name, path in result.testbeds.items()
     }
 
 

@@ -37,6 +37,10 @@ class RunRecord(storage.Versioned):
     # The SHA-256 of the files beside this one.
     files: dict[RelativePath, str]
 
+    @property
+    def job(self) -> str:
+        return str(self.settings.get("job", "verify"))
+
     def artifact(self, place: str) -> Artifact:
         return next(artifact for artifact in self.artifacts if artifact.place == place)
 

@@ -12,8 +12,6 @@ import numpy as np
 from explaincheck import storage
 from explaincheck.errors import InputError
 from explaincheck.game import Floats
-from explaincheck.lineage import tracking
-from explaincheck.lineage.workspace import Workspace
 from explaincheck.models.testbed import CARD, Testbed
 from explaincheck.text.passage import Passage
 
@@ -94,8 +92,7 @@ def model_files(tags: Mapping[str, str]) -> dict[str, str]:
     return {name: digest for listing in listings for name, digest in listing.items()}
 
 
-def download_model(api: "MlflowClient", uri: str, folder: str) -> Path:
-    """The folder of the testbed in the model at `uri`."""
+def download(api: "MlflowClient", uri: str, folder: str) -> Path:
     import mlflow.artifacts
     from mlflow.store.artifact.utils.models import get_model_name_and_version
 
@@ -106,20 +103,11 @@ def download_model(api: "MlflowClient", uri: str, folder: str) -> Path:
     local = mlflow.artifacts.download_artifacts(
         source, dst_path=folder, tracking_uri=api.tracking_uri
     )
-    for card in Path(local).rglob(CARD):
+    return Path(local)
+
+
+def download_model(api: "MlflowClient", uri: str, folder: str) -> Path:
+    """The folder of the testbed in the model at `uri`."""
+    for card in download(api, uri, folder).rglob(CARD):
         return card.parent
-    raise InputError(f"{uri} is not a testbed. Wrap other models as file.py:function.")
-
-
-def fetch_testbed(workspace: Workspace, uri: str, *, engine: bool = True) -> Testbed:
-    if not tracking.named_server():
-        workspace.require()
-    with tracking.client(workspace, f"fetch {uri}") as api, tempfile.TemporaryDirectory() as folder:
-        from mlflow.exceptions import MlflowException
-
-        try:
-            return Testbed.load(download_model(api, uri, folder), engine=engine)
-        except MlflowException as error:
-            if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-                raise InputError(f"MLflow has no model {uri}: {error.message}") from None
-            raise
+    raise InputError(f"{uri} is not a testbed.")

@@ -15,7 +15,16 @@ from explaincheck import storage
 from explaincheck.errors import InputError
 
 ArtifactKind = Literal[
-    "dataset", "testbed", "survey", "test", "fit", "attributions", "probe", "scores"
+    "dataset",
+    "testbed",
+    "survey",
+    "test",
+    "fit",
+    "attributions",
+    "probe",
+    "scores",
+    "model",
+    "perturbations",
 ]
 
 

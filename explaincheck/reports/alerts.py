@@ -23,19 +23,22 @@ class Alert:
 
 def alerts_of(result: Verification, asked_instances: int | None) -> list[Alert]:
     """The gravest first."""
-    found = []
-    if result.status == "failed" or result.problems:
-        title = "This run failed. Do not rely on its figures until the cause is fixed."
-        found.append(Alert("failure", title, result.problems))
-    if result.gate:
-        found.append(_gate(result.gate))
+    found = run_alerts(result.status, result.problems, result.gate)
     found += _missing_results(result.tests)
     found += _remarks(result.tests)
     if small := list(_small_tests(result.tests, asked_instances)):
         found.append(Alert("caution", "Few instances make the intervals wide.", small))
-    if losses := list(_data_losses(result.dataset or {})):
+    if losses := list(data_losses(result.dataset or {})):
         found.append(Alert("caution", "Not all of the data was used as given.", losses))
     return found
+
+
+def run_alerts(status: str, problems: list[str], gate: Verdict | None) -> list[Alert]:
+    found = []
+    if status == "failed" or problems:
+        title = "This run failed. Do not rely on its figures until the cause is fixed."
+        found.append(Alert("failure", title, problems))
+    return [*found, _gate(gate)] if gate else found
 
 
 def _gate(gate: Verdict) -> Alert:
@@ -49,7 +52,7 @@ def _gate(gate: Verdict) -> Alert:
 def _missing_results(tests: Sequence[TestResult]) -> Iterator[Alert]:
     unscored = [
         f"{one.explainer} on {test.name}: {one.unscored:,} of {test.instances:,}. "
-        f"{_reasons(one.unscored_reasons)}"
+        f"{why(one.unscored_reasons)}"
         for test in tests
         for one in test.results
         if one.unscored
@@ -65,7 +68,7 @@ def _missing_results(tests: Sequence[TestResult]) -> Iterator[Alert]:
         yield Alert("caution", "Some explainers could not serve a test, and were not run.", refused)
 
 
-def _reasons(counts: Mapping[str, int]) -> str:
+def why(counts: Mapping[str, int]) -> str:
     told = [f"{reason} ({count:,})" for reason, count in list(counts.items())[:MOST_REASONS]]
     if len(counts) > MOST_REASONS:
         told.append(f"and {counted(len(counts) - MOST_REASONS, 'other reason')}")
@@ -104,7 +107,7 @@ def _small_tests(tests: Sequence[TestResult], asked: int | None) -> Iterator[str
             yield f"{size}. Under {FEW_INSTANCES}, only gross differences can show."
 
 
-def _data_losses(dataset: Mapping[str, Any]) -> Iterator[str]:
+def data_losses(dataset: Mapping[str, Any]) -> Iterator[str]:
     for reason, count in dataset.get("skipped", {}).items():
         yield f"Skipped {counted(count, 'row')}: {reason}"
     if cut := dataset.get("cut"):

@@ -1,13 +1,17 @@
 """One prediction, explained by several explainers side by side."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from explaincheck.explainers.base import Specification
+from explaincheck.explainers.merging import Attempt
 from explaincheck.reports.pages import framed, render_page
-from explaincheck.reports.wording import listed
+from explaincheck.reports.tree_drawing import drawings_of
+from explaincheck.reports.wording import counted, listed
 from explaincheck.storage import Record
 from explaincheck.text.passage import Passage
+from explaincheck.text.trees import Tree
 from explaincheck.verification.findings import Findings
 
 SHOWN_SUBSETS = 8
@@ -34,9 +38,18 @@ class Explained(Record):
     specification: Specification
     units: list[Unit] | None = None
     subsets: list[list[int]] | None = None
+    # With dependency units, each merge that was tried.
+    merges: list[Attempt] = []
+    # Phrases, each with how far it differs from the sum of its words.
+    interactions: list[Unit] = []
     model_calls: int
     seconds: float
     notes: list[str]
+
+    def runs(self, tokens: int) -> list[list[int]]:
+        """The positions in order, with neighbours that share a unit together."""
+        owners = {p: unit.positions[0] for unit in self.units or () for p in unit.positions}
+        return [list(run) for _, run in groupby(range(tokens), lambda p: owners.get(p, p))]
 
     def weights(self, tokens: int) -> list[float]:
         """For each token, its unit's score, or the share of the subsets that hold it."""
@@ -65,6 +78,8 @@ class TextExplanation(Record):
     boundary: int | None
     # The positions of the tokens that no space came before.
     glued: list[int]
+    # How many tokens were left out, because the model cannot read so many.
+    cut: int
     model: str
     removal: str
     prediction: float
@@ -74,6 +89,7 @@ class TextExplanation(Record):
     units: list[Unit] | None
     subsets: list[list[int]] | None
     explanations: list[Explained]
+    tree: Tree | None
     # With both oracles. Positions are those of tokens.
     findings: Findings | None
     selection: Selection | None
@@ -108,6 +124,8 @@ class TextExplanation(Record):
         if self.selection:
             selected = self.words(self.selection.selected)
             yield f"Selected: {selected}. {_PRUNING[self.selection.outcome]}"
+        if self.cut:
+            yield f"The text is longer than the model reads, and lost {counted(self.cut, 'token')}."
         yield from self.notes
         yield from (f"{one.explainer}: {note}." for one in self.explanations for note in one.notes)
         yield from (f"{name} was not run: {reason}." for name, reason in self.refused.items())
@@ -136,7 +154,10 @@ class TextExplanation(Record):
         return pandas.DataFrame({"token": self.tokens, **columns}).rename_axis("position")
 
     def to_html(self) -> str:
-        return render_page("explanation.html", result=self, shown_subsets=SHOWN_SUBSETS)
+        trees = drawings_of(self.tree, list(map(self.spell, self.tree.words))) if self.tree else []
+        return render_page(
+            "explanation.html", result=self, trees=trees, shown_subsets=SHOWN_SUBSETS
+        )
 
     def _repr_html_(self) -> str:
         return framed(self.to_html())

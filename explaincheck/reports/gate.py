@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 from xml.etree import ElementTree
 
 from explaincheck.reports.numbers import interval
@@ -53,7 +54,7 @@ def verdict_markdown(verdict: Verdict) -> str:
         [
             check.test,
             check.explainer,
-            f"{check.metric} (ceiling)" if check.kind == "ceiling" else check.metric,
+            check.metric if check.kind == "paired" else f"{check.metric} ({check.kind})",
             *("" if value is None else f"{value:.3g}" for value in (check.before, check.after)),
             interval(check.change) if check.change else "",
             "passed" if check.passed else "FAILED",
@@ -80,7 +81,7 @@ def verdict_junit(verdict: Verdict) -> str:
     return _NOT_XML.sub("?", ElementTree.tostring(suites, "unicode", xml_declaration=True)) + "\n"
 
 
-def night_markdown(result: Verification | None, fault: str | None) -> str:
+def night_markdown(result: Any, fault: str | None) -> str:
     lines = [f"# The night failed\n\n{_escaped(fault)}\n"] if fault else []
     if result:
         lines += [
@@ -96,10 +97,10 @@ def night_markdown(result: Verification | None, fault: str | None) -> str:
                 f"{one.scored} of {test.instances}",
                 *(interval(getattr(one, metric)) for metric in RANKING),
             ]
-            for test in result.tests
+            for test in (result.tests if isinstance(result, Verification) else ())
             for one in test.results
         ]
         header = ["Test", "Errors", "Explainer", "Scored", *(TITLES[m] for m in RANKING)]
         gate = verdict_markdown(result.gate) if result.gate else "There was no baseline yet."
-        lines += [*_table(header, rows), "", gate]
+        lines += [*(_table(header, rows) if rows else ()), "", gate]
     return "\n".join(lines)

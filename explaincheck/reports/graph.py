@@ -16,10 +16,13 @@ COLUMNS = {
     SOURCE: "Source files",
     "dataset": "Dataset",
     "testbed": "Testbeds",
+    "model": "Models",
     "survey": "Surveys",
     "test": "Tests",
     "fit": "Fits",
     "attributions": "Attributions",
+    "probe": "Probes",
+    "perturbations": "Perturbations",
     "scores": "Scores",
 }
 WIDTH, HEIGHT, COLUMN_GAP, ROW_GAP, HEADER, MARGIN = 136, 40, 28, 8, 30, 2

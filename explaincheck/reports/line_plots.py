@@ -6,6 +6,7 @@ No user's text is drawn here: legends are HTML, where every script has a font an
 import io
 import re
 from collections.abc import Sequence
+from statistics import median
 from typing import TYPE_CHECKING, NamedTuple
 
 from explaincheck.models.testbed import Epoch
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+OUTLYING = 8
 INK, RULE = "#59636e", "#e1e4e8"
 
 
@@ -127,5 +129,24 @@ def cost_plot(
     axes.autoscale(axis="x")
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.0f}")
     axes.tick_params(which="minor", length=0, labelbottom=False)
-    axes.set_ylim(bottom=0)
+    estimates = [e for _, points in lines for _, e in points]
+    # A regression on too few samples can be off by any amount, which would flatten the rest.
+    usual = OUTLYING * median(abs(e.value) for e in estimates)
+    top = max(e.high for e in estimates if not usual or e.value <= usual)
+    axes.set_ylim(min(0, *(e.low for e in estimates)), 1.08 * max(top, 0) or 1)
+    return _svg(figure, name)
+
+
+def share_plot(lines: Sequence[tuple[Style, Sequence[Estimate]]], along: str, name: str) -> str:
+    """A prediction at even steps from 0 to 100%, with its interval as a band."""
+    figure = _figure(5.2, 2.9)
+    figure.subplots_adjust(left=0.1, right=0.97, bottom=0.17, top=0.9)
+    axes = _axes(figure.add_subplot(), "Mean prediction", along, 1)
+    for style, points in lines:
+        shares = [100 * step / (len(points) - 1) for step in range(len(points))]
+        lows, highs = [e.low for e in points], [e.high for e in points]
+        axes.fill_between(shares, lows, highs, color=style.colour, alpha=0.1, linewidth=0)
+        values = [estimate.value for estimate in points]
+        axes.plot(shares, values, color=style.colour, marker=style.marker, ms=3.5, lw=1.3)
+    axes.set_xlim(-2, 102)
     return _svg(figure, name)

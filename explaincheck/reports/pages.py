@@ -4,15 +4,17 @@ import html
 from functools import cache
 from typing import TYPE_CHECKING
 
+from explaincheck.evaluation import metrics as evaluating
 from explaincheck.reports import wording
 from explaincheck.reports.numbers import interval
 from explaincheck.reports.provenance import dotted
-from explaincheck.verification.metrics import TITLES
+from explaincheck.verification import metrics as verifying
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 SHORT_DIGEST = 10
+TITLES = verifying.TITLES | evaluating.TITLES | {"pct_detected": "Detector's accuracy, %"}
 
 
 def render_page(template: str, **values: object) -> str:

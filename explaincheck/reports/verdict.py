@@ -30,6 +30,12 @@ class Statement:
     # None when no instance was scored.
     erred: bool | None = None
     free_pass: bool = False
+    # True where the explainer's own removal or units void the test's proof.
+    doubted: bool = False
+
+    @property
+    def proven(self) -> bool:
+        return self.test.manifest.proven and not self.doubted
 
 
 @dataclass(frozen=True)
@@ -103,13 +109,28 @@ def agreement_summary(agreement: Agreement | None) -> str | None:
     )
 
 
+def imitation_summary(test: TestResult) -> str | None:
+    if (found := test.testbed.imitation) is None:
+        return None
+    start = (
+        f"The testbed {test.name} imitates {found.model}. On {found.closeness.n:,} held-out texts"
+    )
+    if test.testbed.metric == "mse":
+        error = f"{amount(found.closeness.value)} ({metric_range(found.closeness, 'mse')})"
+        return f"{start} its mean squared difference from it is {error}, on a scale of 0 to 1."
+    return (
+        f"{start} it predicts the same class in {_with_range(found.closeness, 'pct_')}. Agreeing "
+        "on the class does not show that it relies on the same words."
+    )
+
+
 def _erred(statements: Sequence[Statement]) -> bool | None:
     return max((one.erred for one in statements if one.erred is not None), default=None)
 
 
 def _judgement(explainer: str, statements: Sequence[Statement]) -> Judgement:
-    proven = [one for one in statements if one.test.manifest.proven]
-    apparent = [one for one in statements if not one.test.manifest.proven]
+    proven = [one for one in statements if one.proven]
+    apparent = [one for one in statements if not one.proven]
     if any(one.free_pass for one in statements) and not _erred(statements):
         headline = "Passes the ranking test for free, which is no evidence."
         return Judgement(explainer, "free-pass", headline, proven, apparent)
@@ -141,7 +162,7 @@ def _statement(test: TestResult, result: ExplainerResult) -> Statement:
             f"as a tie, for an error rate of {_with_range(errors, 'pct_misrank')}."
         )
     elif errors.value:
-        verb = "Ranks an unused" if test.manifest.proven else "Ranks an unselected"
+        verb = "Ranks an unused" if result.proven else "Ranks an unselected"
         finding = (
             f"{verb} word above a relevant one in {percent(errors.value)} of {instances} "
             f"({level} interval {metric_range(errors, 'pct_misrank')})."
@@ -152,13 +173,14 @@ def _statement(test: TestResult, result: ExplainerResult) -> Statement:
             f"excluded ({level} interval)."
         )
     details = [
-        *(_proven_details(result) if test.manifest.proven else _cancellation(result)),
+        *(_proven_details(result) if result.proven else _cancellation(result)),
         *_subset_details(result),
         *_standing(test, result.explainer),
     ]
     if result.unscored:
         details.insert(0, f"This leaves out {counted(result.unscored, 'unscored instance')}.")
-    return Statement(test, finding, details, errors.value > 0 and not only_ties, result.free_pass)
+    erred = errors.value > 0 and not only_ties
+    return Statement(test, finding, details, erred, result.free_pass, result.proven is False)
 
 
 def _proven_details(result: ExplainerResult) -> Iterator[str]:
@@ -174,7 +196,9 @@ def _proven_details(result: ExplainerResult) -> Iterator[str]:
 
 def _cancellation(result: ExplainerResult) -> Iterator[str]:
     failing, remaining = result.pct_failing_cancellation, result.pct_misrank_unflagged
-    if failing is None or remaining is None:
+    if failing and remaining is None:
+        yield "Its removal or its units are not the test's, so these errors may be the test's own."
+    elif failing is None or remaining is None:
         yield "The test holds no cancellation check, so any of these errors may be the test's own."
     else:
         yield (

@@ -9,7 +9,12 @@ from explaincheck.reports.pages import render_page
 from explaincheck.reports.provenance import Origin, Provenance, key_packages, source_digests
 from explaincheck.reports.sections import section_of
 from explaincheck.reports.trend import Point, histories_of
-from explaincheck.reports.verdict import agreement_summary, judge_explainers, overview
+from explaincheck.reports.verdict import (
+    agreement_summary,
+    imitation_summary,
+    judge_explainers,
+    overview,
+)
 from explaincheck.verification.result import Verification
 
 __all__ = ["Origin", "Provenance", "render_report"]
@@ -33,6 +38,7 @@ def render_report(result: Verification, provenance: Provenance, trend: Sequence[
         overview=overview(judgements),
         judgements=judgements,
         agreement=agreement_summary(result.agreement),
+        imitation_summary=imitation_summary,
         sections=sections,
         tests={test.name: test for test in tests},
         histories=histories_of(trend),

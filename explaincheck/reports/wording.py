@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from explaincheck.evaluation.metrics import FAITHFULNESS
 from explaincheck.verification.intervals import Estimate
 from explaincheck.verification.result import TestResult
 
@@ -9,6 +10,8 @@ from explaincheck.verification.result import TestResult
 def amount(value: float) -> str:
     if value == 0:
         return "0"
+    if value < 0:
+        return ">-0.001" if value > -0.001 else f"-{amount(-value)}"
     if value < 0.1:
         return "<0.001" if value < 0.001 else f"{value:.3f}"
     if value >= 1e6:
@@ -26,6 +29,8 @@ def percent(value: float) -> str:
 
 
 def metric_value(value: float, metric: str) -> str:
+    if metric in FAITHFULNESS and abs(value) < 10:  # good explainers differ by little
+        return f"{value:.3f}"
     return percent(value) if metric.startswith("pct_") else amount(value)
 
 

@@ -16,9 +16,17 @@ from explaincheck.errors import InputError
 from explaincheck.models.recipe import Recipe
 from explaincheck.settings.schema import Custom, Settings
 from explaincheck.settings.yaml_text import parse_yaml
-from explaincheck.text.sources import DEMO
+from explaincheck.text.parsers import is_library
+from explaincheck.text.sources import DEMOS, published_name
 
-PATH_KEYS = ("data.source", "data.pool", "testbed.vectors", "test.reuse", "lineage.remote")
+PATH_KEYS = (
+    "data.source",
+    "data.pool",
+    "testbed.vectors",
+    "test.reuse",
+    "lineage.remote",
+    "game.parser",
+)
 
 
 class Flags(storage.Versioned):
@@ -97,7 +105,11 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
 def _located(key: str, path: str, base: Path) -> str:
     if re.match(r"\w+://[^/]*:[^/]*@", path):
         raise InputError(f"{key} holds a password. Give credentials through the environment.")
-    if (path == DEMO and key.startswith("data.")) or re.match(r"\w{2,}:/", path) or not path:
+    if name := published_name(path):
+        return f"{name}:{_located('', path.partition(':')[2], base)}"
+    if key == "game.parser" and is_library(path):
+        return path
+    if (path in DEMOS and key.startswith("data.")) or re.match(r"\w{2,}:/", path) or not path:
         return path
     return str((base / os.path.expanduser(path)).absolute())
 
@@ -126,7 +138,7 @@ def _suggestion(key: str) -> str:
     known = [*_keys(Settings(), ""), *_keys(Recipe(), "testbed.recipe.")]
     # The right name in the wrong section is the likeliest slip.
     same_name = [k for k in known if k.rpartition(".")[2] == key.rpartition(".")[2]]
-    nearest = same_name or get_close_matches(key, known, 1, cutoff=0)
+    nearest = get_close_matches(key, same_name or known, 1, cutoff=0)
     return f"Did you mean {nearest[0]}?"
 
 

@@ -2,16 +2,29 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_serializer,
+    field_validator,
+)
 
+from explaincheck.evaluation import metrics
+from explaincheck.evaluation.metrics import Convention
+from explaincheck.evaluation.shortcuts import Shortcut
 from explaincheck.explainers.base import TOLERANCE
-from explaincheck.game import Removal
+from explaincheck.explainers.setup import Setup
+from explaincheck.game import AnyRemoval, Removal
 from explaincheck.models.device import Device
 from explaincheck.models.recipe import PROFILES, Kind, Profile, Recipe
+from explaincheck.models.training.fine_tuning import Tuning
 from explaincheck.verification.metrics import TITLES
 from explaincheck.verification.pruning import Sufficiency
 
 T = TypeVar("T")
+Job = Literal["verify", "evaluate", "detect"]
 
 
 def _listed(value: object) -> object:
@@ -42,6 +55,9 @@ class Data(Section):
     )
     pool: str | None = Field(
         default=None, description="Unlabelled texts to build the tests from too."
+    )
+    imitate: str | None = Field(
+        default=None, description="A model whose predictions are the labels."
     )
     held_out: int = Field(
         default=2000, ge=1, description="Rows kept from training; at most a quarter."
@@ -109,6 +125,15 @@ class Custom(Section):
     method: str
     options: dict[str, Any] = {}
     samples: int | None = Field(default=None, ge=1)
+    # Changes to the section `game`, for this explainer alone.
+    game: Setup = Setup()
+
+    def setup(self, usual: Setup) -> Setup:
+        return usual.model_copy(update=self.game.model_dump(exclude_unset=True))
+
+    @field_serializer("game")
+    def _only_changes(self, game: Setup) -> dict[str, Any]:
+        return game.model_dump(exclude_unset=True)
 
 
 class Explain(Section):
@@ -126,6 +151,42 @@ class Explain(Section):
         default=False, description="Also measure error against model calls, on exact answers."
     )
     engine: bool = Field(default=True, description="false runs the testbeds as plain torch.")
+
+
+class Evaluate(Section):
+    model: str | None = Field(default=None, description="Your own model, as --model takes it.")
+    target: str | None = Field(default=None, description="The class. Empty: the predicted one.")
+    explainers: Several[str] = Field(
+        default=["lime", "shap", "leverage-shap", "leave-one-out", "integrated-gradients"],
+        description="The control random is always added.",
+    )
+    samples: int = Field(default=500, ge=1, le=10_000_000, description="Calls per explanation.")
+    instances: int = Field(default=100, ge=1, description="The most texts.")
+    convention: Convention = Field(
+        default="eraser", description="For top tokens: eraser or ferret."
+    )
+    repeated: int = Field(default=30, ge=0, description="Texts that get a second seed.")
+    exact_limit: int = Field(
+        default=10, ge=0, le=20, description="The longest text that gets exact Shapley values."
+    )
+    other_texts: int = Field(default=2000, ge=1, description="The most texts to learn from.")
+    shortcuts: Several[Shortcut] = Field(
+        default=[], description="Any of token, context and pair, each planted in a copy."
+    )
+    reliance: float = Field(
+        default=0.8, gt=0, le=1, description="The share of texts in which a copy must rely on it."
+    )
+
+
+class Detect(Section):
+    removals: Several[AnyRemoval] = Field(
+        default=["delete", "occlude", "sample", "lm", "lm-sample"], description="Those to compare."
+    )
+    texts: int = Field(default=500, ge=10, description="The most real texts.")
+    perturbations: int = Field(default=4, ge=1, description="Of each text, by each removal.")
+    embedder: str = Field(
+        default="hf:sentence-transformers/all-MiniLM-L6-v2", description="What the detector reads."
+    )
 
 
 class Run(Section):
@@ -164,11 +225,16 @@ class Gate(Section):
         default={}, description="Values that fail whatever the baseline."
     )
 
-    @field_validator("tolerances", "ceilings")
+    floors: dict[str, float] = Field(
+        default={}, description="The same, where higher is better: {comprehensiveness: 0.3}."
+    )
+
+    @field_validator("tolerances", "ceilings", "floors")
     @classmethod
     def _known_metrics(cls, limits: dict[str, float]) -> dict[str, float]:
-        for metric in limits.keys() - TITLES.keys():
-            raise ValueError(f"{metric!r} is not a metric. Use one of {', '.join(TITLES)}")
+        known = TITLES | metrics.TITLES
+        for metric in limits.keys() - known.keys():
+            raise ValueError(f"{metric!r} is not a metric. Use one of {', '.join(known)}")
         return limits
 
 
@@ -181,11 +247,16 @@ class Lineage(Section):
 
 class Settings(Section):
     seed: int = Field(default=0, description="Decides the split, the training and every sample.")
+    job: Job = Field(default="verify", description="What a night or dvc repro runs.")
     device: Device = Field(default="cpu", description="Where testbeds train and run: cpu or cuda.")
     data: Data = Data()
     testbed: Testbeds = Testbeds()
     test: Tests = Tests()
     explain: Explain = Explain()
+    game: Setup = Setup()
+    evaluate: Evaluate = Evaluate()
+    finetune: Tuning = Tuning()
+    detect: Detect = Detect()
     run: Run = Run()
     gate: Gate = Gate()
     lineage: Lineage = Lineage()

@@ -1,8 +1,13 @@
 """A table together with what is known about it beforehand."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from explaincheck.text.table import Table
+
+# Which of a text's words, as spaces part them, people gave as their reasons. None if unknown.
+Marks = frozenset[int] | None
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,3 +19,8 @@ class Corpus:
     labels: tuple[str, ...] = ()
     group: str | None = None
     scale: tuple[float, float] | None = None
+    second: str | None = None
+    # For each row, the part that the dataset's publisher puts it in.
+    splits: Sequence[str] = ()
+    # By the name of a text column.
+    marks: Mapping[str, Sequence[Marks]] = field(default_factory=dict)

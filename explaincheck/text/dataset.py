@@ -16,11 +16,14 @@ from explaincheck.text import limits
 from explaincheck.text.beer import beer_corpus, has_beer_columns
 from explaincheck.text.cebab import cebab_corpus, has_cebab_columns
 from explaincheck.text.columns import choose_label, choose_text, find_column, usual_pair
-from explaincheck.text.corpus import Corpus
+from explaincheck.text.corpus import Corpus, Marks
 from explaincheck.text.demo import demo_corpus
 from explaincheck.text.formats import read_table
 from explaincheck.text.labels import Label, Task, read_label
-from explaincheck.text.sources import DEMO, file_name, list_files
+from explaincheck.text.passage import Passage
+from explaincheck.text.published import published_corpus
+from explaincheck.text.rationales import eraser_corpus, highlights
+from explaincheck.text.sources import DEMOS, file_name, list_files, published_name
 from explaincheck.text.table import Column, Table, fold, quote, quote_all
 
 __all__ = ["Dataset", "Label", "Task", "read_dataset", "read_pool"]
@@ -47,11 +50,17 @@ class Dataset:
     # For pairs, the second text of each row and their column.
     seconds: tuple[str, ...] = ()
     second_column: str | None = None
+    # For each row, where the source has them: its publisher's split, and each text's marks.
+    splits: tuple[str, ...] = ()
+    marks: tuple[tuple[Marks, ...], ...] = ()
 
     @property
     def whole_texts(self) -> Sequence[str]:
         """A pair's two texts are joined."""
         return list(map(" ".join, zip(self.texts, self.seconds, strict=False))) or self.texts
+
+    def passages(self) -> list[Passage]:
+        return [Passage.read(t, *self.seconds[row : row + 1]) for row, t in enumerate(self.texts)]
 
 
 def read_dataset(
@@ -80,7 +89,7 @@ def read_dataset(
     found = [find_column(table, name, "--label") for name in labels or corpus.labels]
     label_columns = list({column.name: column for column in found}.values())
     taken = [*label_columns, *filter(None, [group_column])]
-    columns, notes = _text_columns(table, text or corpus.text, second, taken)
+    columns, notes = _text_columns(table, text or corpus.text, _second(corpus, text, second), taken)
     for column in columns:
         if any(column is label for label in label_columns):
             raise InputError(
@@ -96,7 +105,17 @@ def read_dataset(
         label, label_notes = read_label(table, column, list(texts), task, corpus.scale)
         read.append(label)
         notes += label_notes
-    return _assemble(str(source), table, columns, texts, read, group_column, notes)
+    return _assemble(str(source), corpus, columns, texts, read, group_column, notes)
+
+
+def given_texts(rows: Sequence[tuple[str, ...]]) -> Dataset:
+    """Texts or pairs that a caller holds in memory."""
+    if len(widths := set(map(len, rows))) != 1:
+        raise InputError("Give at least one text, and either only texts or only pairs.")
+    names = ("text", "second")[: widths.pop()]
+    columns = tuple(map(Column, names, zip(*rows, strict=True)))
+    table = Table("the given texts", columns, tuple(range(1, len(rows) + 1)))
+    return _assemble(table.path, Corpus(table), columns, _rows(table, columns), [], None, [])
 
 
 def read_pool(
@@ -105,6 +124,7 @@ def read_pool(
     text: str | None = None,
     second: str | None = None,
     pairs: bool | None = False,
+    group: str | None = None,
 ) -> Dataset:
     """Read texts without labels, from any dataset or from a .txt file with one text a line.
 
@@ -115,20 +135,25 @@ def read_pool(
     # With one column there is no choice, and any --text was meant for the labelled file.
     if len(table.columns) == 1:
         text = table.columns[0].name
-    columns, notes = _text_columns(table, text or corpus.text, second, [])
+    columns, notes = _text_columns(table, text or corpus.text, _second(corpus, text, second), [])
     if pairs is not None and pairs != (len(columns) == 2):
         raise InputError(
             f"{source} and the labelled file must both hold pairs, or both single texts. Give "
             "their columns the same names, and name those with --text."
         )
-    group_column = find_column(table, corpus.group, "--group") if corpus.group else None
-    return _assemble(str(source), table, columns, _rows(table, columns), [], group_column, notes)
+    group = group or corpus.group
+    group_column = find_column(table, group, "--group") if group else None
+    return _assemble(str(source), corpus, columns, _rows(table, columns), [], group_column, notes)
 
 
 def _load(source: str | Path, wanted: Sequence[str], *, plain_lines: bool = False) -> Corpus:
     paths = list_files(source)
-    if str(source) == DEMO:
-        return demo_corpus(paths[0])
+    if str(source) in DEMOS:
+        return demo_corpus(paths[0], str(source))
+    if (name := published_name(source)) == "eraser":
+        return eraser_corpus(str(source), paths)
+    if name:
+        return published_corpus(name, str(source), paths)
     tables = [read_table(path, wanted, plain_lines=plain_lines) for path in paths]
     if all(map(has_cebab_columns, tables)):
         return cebab_corpus(str(source), tables)
@@ -139,7 +164,11 @@ def _load(source: str | Path, wanted: Sequence[str], *, plain_lines: bool = Fals
             f"{source} is a folder, and only those of CEBaB and BeerAdvocate are read whole. "
             f"Name one file in it: {quote_all(map(file_name, paths))}."
         )
-    return Corpus(tables[0])
+    return Corpus(tables[0], marks=highlights(tables[0]))
+
+
+def _second(corpus: Corpus, text: str | None, second: str | None) -> str | None:
+    return second or (None if text else corpus.second)
 
 
 def _text_columns(
@@ -196,7 +225,7 @@ def _plain(text: str) -> str:
 
 def _assemble(
     source: str,
-    table: Table,
+    corpus: Corpus,
     columns: Sequence[Column],
     texts: Mapping[int, tuple[str, ...]],
     labels: Sequence[Label],
@@ -209,7 +238,7 @@ def _assemble(
         for index, row in enumerate(texts)
         if not labels or any(label.values[index] is not None for label in labels)
     }
-    rows = list(kept.values())
+    rows, table = list(kept.values()), corpus.table
     labels = [replace(label, values=tuple(label.values[i] for i in kept)) for label in labels]
     skipped = Counter(table.skipped)
     skipped["empty text"] = len(table.positions) - len(texts)
@@ -220,11 +249,14 @@ def _assemble(
     kept_texts, *seconds = zip(*(texts[row] for row in rows), strict=True) if rows else [()]
     if paired and not group_column:
         groups = list(kept_texts)  # pairs that share their first text are related
+    marks = [corpus.marks.get(column.name, ()) for column in columns]
     return Dataset(
         source=source,
         text_column=columns[0].name,
         seconds=seconds[0] if seconds else (),
         second_column=columns[1].name if paired else None,
+        splits=tuple(corpus.splits[row] for row in rows if corpus.splits),
+        marks=tuple(tuple(one[row] for one in marks) for row in rows if all(marks)),
         ids=ids,
         texts=kept_texts,
         groups=tuple(group or own for group, own in zip(groups, ids, strict=True)),

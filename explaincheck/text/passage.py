@@ -59,13 +59,25 @@ class Passage(tuple[str, ...]):
 
     def cut(self, limit: int) -> "Passage":
         """At most `limit` tokens. A pair loses the end of its longer text first."""
-        if len(self) <= limit:
-            return self
+        return self if len(self) <= limit else self.only(self.within(limit))
+
+    def within(self, limit: int) -> list[int]:
+        """The positions that `cut` keeps."""
         if self.boundary is None:
-            return self.only(range(limit))
+            return list(range(min(limit, len(self))))
         first, second = self.fields
         room = min(len(first), max(limit - len(second), (limit + 1) // 2))
-        return self.only([*first[:room], *second[: limit - room]])
+        return [*first[:room], *second[: limit - room]]
+
+    def rewritten(self, words: Sequence[str]) -> "Passage":
+        """Other words in the same places, with a space wherever two would run into one."""
+        apart = (p for p in self.glued if (words[p - 1], words[p]) != self[p - 1 : p + 1])
+        merging = {p for p in apart if len(tokenize(words[p - 1] + words[p])) < 2}
+        return Passage(words, self.boundary, self.glued - merging)
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(map(self.spell, self.fields))
 
     def spell(self, positions: Iterable[int], words: Sequence[str] | None = None) -> str:
         """The tokens at these ascending positions as one string; `words` stand in for them."""

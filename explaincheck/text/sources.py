@@ -14,7 +14,18 @@ from typing import Any, BinaryIO
 from explaincheck.errors import InputError
 from explaincheck.text import limits
 
-DEMO = "demo"
+DEMO, DEMO_SENTENCES = "demo", "demo-sentences"
+DEMOS = (DEMO, DEMO_SENTENCES)
+_TABLE = r"\.(jsonl|txt|tsv|csv)(\.gz)?"
+# NAME:FOLDER is a published dataset, of which these files are read.
+PUBLISHED = {
+    "sst2": r"(sentiment-)?(train|dev)(\.tsv)?(\.gz)?",
+    "snli": rf".*snli.*(train|dev|test).*{_TABLE}",
+    "imsypp": r".*(train|eval|test).*\.csv(\.gz)?",
+    "sentinews": rf".*(paragraph|train|dev|val|test).*{_TABLE}",
+    "xnli5": rf"(multinli(_1\.0_train|\.train\.en)|xnli\.(dev|test)){_TABLE}",
+    "eraser": r"(train|val|test|docs)\.jsonl",
+}
 BEER_FILE = re.compile(r"reviews\.aspect(\d)\.(?:train|heldout)\.txt(?:\.gz)?$")
 _CEBAB_FILE = re.compile(r"(?:train\w*|dev|validation|test)\.(?:jsonl?|parquet)(?:\.gz)?$")
 # One slash is enough, because Path("s3://bucket") drops the other.
@@ -37,8 +48,10 @@ def source_files(source: str | Path) -> dict[str, str]:
 
 def list_files(source: str | Path) -> list[str]:
     """The one file that `source` names, or the files of a CEBaB or BeerAdvocate folder."""
-    if str(source) == DEMO:
+    if str(source) in DEMOS:
         return [_demo_file()]
+    if name := published_name(source):
+        return _published_files(name, _absolute(str(source).partition(":")[2]))
     path = _absolute(str(source))
     with _explaining_failures(path):
         entries = _folder_entries(path)
@@ -52,6 +65,38 @@ def list_files(source: str | Path) -> list[str]:
         f"{path} is a folder, and only those of CEBaB and BeerAdvocate are read whole. Name one "
         f"file in it (it holds: {', '.join(names[:10]) or 'nothing'})."
     )
+
+
+def published_name(source: str | Path) -> str | None:
+    name, colon, _ = str(source).partition(":")
+    return name if colon and name in PUBLISHED else None
+
+
+def source_name(source: str) -> str | None:
+    """What decides how its files are read, besides their names and contents."""
+    return source if source in DEMOS else published_name(source)
+
+
+def _published_files(name: str, folder: str) -> list[str]:
+    def entries(path: str) -> list[str]:
+        with _explaining_failures(path):
+            found = _folder_entries(path)
+        if found is None:
+            raise InputError(f"{path} is a file. After {name}: comes the dataset's folder.")
+        return sorted(map(file_name, found))
+
+    folder, present = folder.rstrip("/"), entries(folder)
+    # A publisher may give one table in two formats.
+    wanted = [one for one in reversed(present) if re.fullmatch(PUBLISHED[name], one.lower())]
+    found = sorted({re.sub(f"{_TABLE}$", "", one): one for one in wanted}.values())
+    if not found:
+        raise InputError(
+            f"{folder} holds no file of {name} (it holds: {', '.join(present[:10]) or 'nothing'}). "
+            "Keep the publisher's file names."
+        )
+    if name == "eraser" and "docs" in present:
+        found += [f"docs/{one}" for one in entries(f"{folder}/docs")]
+    return [f"{folder}/{one}" for one in found]
 
 
 def file_name(path: str) -> str:

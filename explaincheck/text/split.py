@@ -2,6 +2,7 @@
 
 from explaincheck.errors import InputError
 from explaincheck.seeds import derive_seed
+from explaincheck.text.corpus import TRAIN
 from explaincheck.text.dataset import Dataset, Label
 from explaincheck.text.table import fold, quote
 
@@ -16,9 +17,13 @@ def duplicate_key(text: str) -> str:
 def hold_out(dataset: Dataset, size: int, seed: int) -> list[bool]:
     """Mark about `size` rows as held out, never parting duplicate texts or the rows of a group.
 
-    The choice depends on the texts and the seed, not on the order of the rows.
+    The choice depends on the texts and the seed, not on the order of the rows. A publisher's own
+    training split is kept, less the texts that its other splits have too.
     """
     keys = [duplicate_key(text) for text in dataset.whole_texts]
+    if TRAIN in dataset.splits and len(set(dataset.splits)) > 1:
+        out = {key for key, split in zip(keys, dataset.splits, strict=True) if split != TRAIN}
+        return [key in out for key in keys]
     clusters = _clusters(keys, [fold(group) for group in dataset.groups])
     if size > 0 and len(clusters) < 2:
         raise InputError(

@@ -9,20 +9,25 @@ from explaincheck.errors import InputError
 from explaincheck.text.passage import Passage
 
 Units = list[list[int]]
-TOKEN = "token"
+TOKEN, DEPENDENCY = "token", "dependency"
 _SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}\u2026]")
 _CLOSING = regex.compile(r"[\p{Pe}\p{Pf}]")
 _ABBREVIATIONS = frozenset({"mr", "mrs", "ms", "dr", "prof", "st", "jr", "sr", "vs"})
 
 
 def check_units(name: str) -> str:
-    if not re.fullmatch(r"token|word|sentence|ngram:[1-9]\d{0,5}", name):
-        raise InputError(f"{name!r} is no kind of unit. Use token, word, ngram:N or sentence.")
+    if not re.fullmatch(r"token|word|sentence|dependency|ngram:[1-9]\d{0,5}", name):
+        raise InputError(
+            f"{name!r} is no kind of unit. Use token, word, ngram:N, sentence or dependency."
+        )
     return name
 
 
 def units_of(passage: Passage, name: str) -> Units:
-    """Runs of positions that cover the passage, none of them across the two texts of a pair."""
+    """Runs of positions that cover the passage, none of them across the two texts of a pair.
+
+    Dependency units are not among them: those depend on the explainer's scores.
+    """
     starts: Callable[[int, int], bool] = {
         TOKEN: lambda start, position: True,
         "word": lambda start, position: position not in passage.glued,

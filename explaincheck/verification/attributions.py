@@ -9,7 +9,10 @@ from pydantic import ConfigDict, StrictInt, model_validator
 
 from explaincheck import storage
 from explaincheck.errors import InputError
+from explaincheck.explainers.base import Explainer
 from explaincheck.explainers.contract import is_mask
+from explaincheck.explainers.merging import REPEATS
+from explaincheck.explainers.setup import Answer
 from explaincheck.game import Floats
 
 
@@ -24,6 +27,10 @@ class Attribution(storage.Record):
     # Several subsets that each suffice. They rank tokens as their union, which is `subset`.
     subsets: list[list[StrictInt]] | None = None
     standard_errors: list[float] | None = None
+    # Groups of positions that were scored as one. Their tokens share that score evenly.
+    units: list[list[StrictInt]] | None = None
+    # How the explainer removed words, where that is not as the test does.
+    removal: str | None = None
     error: str | None = None
     model_calls: int | None = None
     notes: list[str] | None = None
@@ -45,6 +52,11 @@ class Attribution(storage.Record):
         ):
             raise ValueError('"subsets" needs at least one, and "subset" must be their union')
         return self
+
+    @property
+    def altered(self) -> bool:
+        """Whether it explains another game than the one that exact answers are known for."""
+        return self.units is not None or self.removal is not None
 
     @property
     def each_subset(self) -> list[list[int]]:
@@ -69,9 +81,29 @@ class Attribution(storage.Record):
         return np.isin(np.arange(tokens), self.subset or []).astype(np.float64)
 
 
+def attribution_of(
+    name: str, answer: Answer, explainer: Explainer, budget: int, removal: str, usual: str
+) -> Attribution:
+    found, notes = answer.explanation, list(answer.explanation.notes)
+    allowed = (1.1 * budget + 2) * (1 + len(answer.attempts)) + 2 * REPEATS * bool(answer.tree)
+    if explainer.specification.uses_budget and answer.model_calls > allowed:
+        notes.append("used more model calls than its budget")
+    return Attribution(
+        id=name,
+        scores=None if found.scores is None else answer.spread(found.scores).tolist(),
+        subset=None if found.subset is None else answer.positions(found.subset),
+        subsets=None if found.subsets is None else list(map(answer.positions, found.subsets)),
+        standard_errors=None if found.errors is None else answer.spread(found.errors).tolist(),
+        units=answer.units if any(len(unit) > 1 for unit in answer.units) else None,
+        removal=None if removal == usual else removal,
+        model_calls=answer.model_calls,
+        notes=notes or None,
+    )
+
+
 class AttributionFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, kind: type[Attribution] = Attribution) -> None:
+        self.path, self._kind = path, kind
         self._offsets: dict[str, int] = {}
         for number, offset, row in storage.read_placed_lines(path, Attribution):
             if self._offsets.setdefault(row.id, offset) != offset:
@@ -82,4 +114,4 @@ class AttributionFile:
 
     def get(self, name: str) -> Attribution | None:
         offset = self._offsets.get(name)
-        return None if offset is None else storage.read_line_at(self.path, offset, Attribution)
+        return None if offset is None else storage.read_line_at(self.path, offset, self._kind)

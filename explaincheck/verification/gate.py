@@ -1,16 +1,16 @@
 """The regression gate: paired tests against a baseline, and absolute ceilings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
+from explaincheck.game import Floats
 from explaincheck.storage import Record
 from explaincheck.verification import intervals, paired
 from explaincheck.verification.intervals import Estimate
 from explaincheck.verification.metrics import RANKING
-from explaincheck.verification.scoring import Measurements
 
 GATED = (
     *RANKING,
@@ -22,6 +22,23 @@ GATED = (
 )
 
 
+class _Summary(Protocol):
+    @property
+    def scored(self) -> int: ...
+
+    def estimate(self, metric: str) -> Estimate | None: ...
+
+
+class Measurements(Protocol):
+    """One explainer on a sanity test, or on a sample for the user's own model."""
+
+    ids: list[str]
+    columns: dict[str, Floats]
+
+    @property
+    def score(self) -> _Summary: ...
+
+
 @dataclass(frozen=True)
 class Pairing:
     """One explainer on one test, before and after. Either side may be absent."""
@@ -31,6 +48,8 @@ class Pairing:
     before: Measurements | None
     after: Measurements | None
     aims_at_shapley: bool = False
+    # Every instance that is scored has the first of these.
+    gated: Sequence[str] = GATED
 
     def answers_for(self, metric: str) -> bool:
         """Distance from Shapley values is a fault only in an explainer that aims at them."""
@@ -38,7 +57,7 @@ class Pairing:
 
 
 class Check(Record):
-    kind: Literal["paired", "ceiling", "complete"]
+    kind: Literal["paired", "ceiling", "floor", "complete"]
     test: str
     explainer: str
     metric: str
@@ -66,18 +85,23 @@ def judge(
     level: float,
     tolerances: Mapping[str, float],
     ceilings: Mapping[str, float],
+    floors: Mapping[str, float] | None = None,
+    higher_is_better: Collection[str] = (),
 ) -> list[Check]:
-    """A regression is a rise that is significant after Holm's correction and past the tolerance."""
+    """A regression is significant after Holm's correction, and past the tolerance."""
     checks = [check for pairing in pairings for check in _completeness(pairing)]
-    changes = [change for pairing in pairings for change in _changes(pairing, tolerances)]
+    changes = [c for pairing in pairings for c in _changes(pairing, tolerances, higher_is_better)]
     adjusted = paired.holm([check.p_adjusted or 0.0 for check in changes])
     for check, chance in zip(changes, adjusted, strict=True):
         rise = check.change.value if check.change else 0.0
+        rise *= -1 if check.metric in higher_is_better else 1
         passed = chance > level or rise <= tolerances.get(check.metric, 0.0)
         update = {"passed": passed, "p_adjusted": chance, "worse": [] if passed else check.worse}
         checks.append(check.model_copy(update=update))
     for metric, ceiling in ceilings.items():
-        checks += _under_ceiling(pairings, metric, ceiling)
+        checks += _within(pairings, metric, "ceiling", ceiling)
+    for metric, floor in (floors or {}).items():
+        checks += _within(pairings, metric, "floor", floor)
     return checks
 
 
@@ -88,9 +112,9 @@ def _completeness(pairing: Pairing) -> Iterator[Check]:
     if after is None:
         message = "is in the baseline, but was not run"
     else:
-        missing = np.isnan(after.columns[RANKING[0]])
+        missing = np.isnan(after.columns[pairing.gated[0]])
         if before is not None and after.score.scored:
-            missing &= ~np.isnan(before.columns[RANKING[0]])
+            missing &= ~np.isnan(before.columns[pairing.gated[0]])
         lost = [after.ids[index] for index in np.flatnonzero(missing)]
         message = f"has no result for {len(lost)} of {len(after.ids)} instances"
         if before is not None and not lost:
@@ -107,7 +131,7 @@ def _completeness(pairing: Pairing) -> Iterator[Check]:
 
 
 def _vanished(pairing: Pairing, before: Measurements, after: Measurements) -> Iterator[Check]:
-    for metric in filter(pairing.answers_for, GATED):
+    for metric in filter(pairing.answers_for, pairing.gated):
         if np.isnan(after.columns[metric]).all() and not np.isnan(before.columns[metric]).all():
             yield Check(
                 kind="complete",
@@ -119,18 +143,22 @@ def _vanished(pairing: Pairing, before: Measurements, after: Measurements) -> It
             )
 
 
-def _changes(pairing: Pairing, tolerances: Mapping[str, float]) -> Iterator[Check]:
+def _changes(
+    pairing: Pairing, tolerances: Mapping[str, float], higher_is_better: Collection[str]
+) -> Iterator[Check]:
     """Checks whose `p_adjusted` is not yet adjusted, and whose `passed` is not yet decided."""
     if pairing.before is None or pairing.after is None:
         return
-    for metric in filter(pairing.answers_for, dict.fromkeys([*GATED, *tolerances])):
+    named = [metric for metric in tolerances if metric in pairing.after.columns]
+    for metric in filter(pairing.answers_for, dict.fromkeys([*pairing.gated, *named])):
         before, after = pairing.before.columns[metric], pairing.after.columns[metric]
         both = np.flatnonzero(~np.isnan(before + after))
         if not len(both):
             continue
         rises = paired.changes(before[both], after[both])
         old, new = float(before[both].mean()), float(after[both].mean())
-        order = np.argsort(-rises, kind="stable")[: (rises > 0).sum()]
+        losses = -rises if metric in higher_is_better else rises
+        order = np.argsort(-losses, kind="stable")[: (losses > 0).sum()]
         yield Check(
             kind="paired",
             test=pairing.test,
@@ -141,33 +169,37 @@ def _changes(pairing: Pairing, tolerances: Mapping[str, float]) -> Iterator[Chec
             before=old,
             after=new,
             change=intervals.mean(rises),
-            p_adjusted=paired.chance_of_excess(rises),
+            p_adjusted=paired.chance_of_excess(losses),
             worse=[pairing.after.ids[index] for index in both[order]],
         )
 
 
-def _under_ceiling(pairings: Sequence[Pairing], metric: str, ceiling: float) -> list[Check]:
-    checks = []
+def _within(
+    pairings: Sequence[Pairing], metric: str, kind: Literal["ceiling", "floor"], limit: float
+) -> list[Check]:
+    checks, sign = [], 1 if kind == "ceiling" else -1
     for pairing in pairings:
         if pairing.after is None or not pairing.answers_for(metric):
             continue
-        estimate = getattr(pairing.after.score, metric)
+        estimate = pairing.after.score.estimate(metric)
         # Scores that are all zero have no weight to share out, and must not slip under for that.
-        if estimate or (metric == "pct_unused_weight" and pairing.after.score.proven):
+        if estimate or (
+            metric == "pct_unused_weight" and getattr(pairing.after.score, "proven", False)
+        ):
             value = f"{estimate.value:.3g}" if estimate else "undefined"
             checks.append(
                 Check(
-                    kind="ceiling",
+                    kind=kind,
                     test=pairing.test,
                     explainer=pairing.explainer,
                     metric=metric,
-                    passed=estimate is not None and estimate.value <= ceiling,
-                    message=f"is {value}, and the ceiling is {ceiling:g}",
+                    passed=estimate is not None and sign * estimate.value <= sign * limit,
+                    message=f"is {value}, and the {kind} is {limit:g}",
                     after=estimate.value if estimate else None,
                 )
             )
-    message = "has a ceiling, but was measured for no explainer"
+    message = f"has a {kind}, but was measured for no explainer"
     unmeasured = Check(
-        kind="ceiling", test="any", explainer="any", metric=metric, passed=False, message=message
+        kind=kind, test="any", explainer="any", metric=metric, passed=False, message=message
     )
     return checks or [unmeasured]

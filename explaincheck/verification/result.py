@@ -9,6 +9,7 @@ from explaincheck.storage import Record
 from explaincheck.verification.comparisons import Comparison
 from explaincheck.verification.curves import CurvePoint
 from explaincheck.verification.gate import Verdict
+from explaincheck.verification.intervals import Estimate
 from explaincheck.verification.sanity_test import Manifest
 from explaincheck.verification.scoring import Score
 
@@ -34,11 +35,18 @@ class ExplainerResult(Score):
     curve: list[CurvePoint] = []
 
 
+class Imitation(Record):
+    model: str
+    # The percentage of held-out texts given the model's class; for a rating, the squared error.
+    closeness: Estimate
+
+
 class TestbedResult(Quality):
     kind: str
     path: Path
     seed: int
     classes: tuple[str, ...]
+    imitation: Imitation | None = None
 
 
 class TestResult(Record):

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from explaincheck.errors import InputError
-from explaincheck.game import Floats, Game
+from explaincheck.game import REMOVALS, Floats, Game
 from explaincheck.models.testbed import WEIGHTS, Testbed
 from explaincheck.storage import Record
 from explaincheck.verification import intervals
-from explaincheck.verification.attributions import AttributionFile
+from explaincheck.verification.attributions import Attribution, AttributionFile
 from explaincheck.verification.intervals import Estimate
 from explaincheck.verification.metrics import (
     LEAST_STRICT,
@@ -24,11 +24,12 @@ from explaincheck.verification.metrics import (
     instance_metrics,
     subset_metrics,
 )
-from explaincheck.verification.sanity_test import TESTBED, Instance, SanityTest
+from explaincheck.verification.sanity_test import TESTBED, Instance, Manifest, SanityTest
 from explaincheck.verification.thresholds import AtThreshold, Sweep
 
 # An explainer may have asked the testbed on another processor.
 ROUNDING = 1e-5
+_UNCHECKED = dict.fromkeys(("flagged", "effects", "shapley", "minimal_subsets"))
 
 
 class Score(Record):
@@ -70,6 +71,10 @@ class Score(Record):
     # The closed-form errors of a random order on the scored instances.
     chance: dict[str, float]
 
+    def estimate(self, metric: str) -> Estimate | None:
+        found = getattr(self, metric, None)
+        return found if isinstance(found, Estimate) else None
+
 
 @dataclass
 class Measurements:
@@ -100,7 +105,7 @@ def measure(test: SanityTest, attributions: Path) -> Measurements:
     ids: dict[str, None] = {}
     reasons, notes = Counter[str](), Counter[str]()
     chance, cancels = np.zeros(len(RANKING)), array("d")
-    calls, matched = None, 0
+    calls, matched, doubted = None, 0, False
     sweep, sufficiency = Sweep(test.manifest), _Sufficiency(test)
     for instance in test:
         if instance.id in ids:
@@ -112,10 +117,16 @@ def measure(test: SanityTest, attributions: Path) -> Measurements:
             reasons[row.error or "failed" if row else "no attribution"] += 1
         else:
             weights, is_subset = row.weights(len(instance.tokens)), row.subset is not None
-            metrics = instance_metrics(instance, weights, proven=bool(proven), is_subset=is_subset)
-            metrics |= subset_metrics(row.each_subset, instance.minimal_subsets)
-            metrics |= sufficiency.metrics(instance, row.each_subset)
-            sweep.add(instance, weights)
+            doubt = _doubt(row, test.manifest)
+            # The checks and the exact answers hold for single tokens, removed as the test does.
+            known = instance.model_copy(update=_UNCHECKED) if row.altered else instance
+            holds = bool(proven) and not doubt
+            metrics = instance_metrics(known, weights, proven=holds, is_subset=is_subset)
+            metrics |= subset_metrics(row.each_subset, known.minimal_subsets)
+            metrics |= sufficiency.metrics(instance, row.each_subset if not row.removal else [])
+            sweep.add(known, weights)
+            notes.update(filter(None, [doubt]))
+            doubted |= bool(doubt)
             equal = instance_metrics(instance, np.zeros(len(weights)), proven=True)
             chance += [equal[metric] for metric in RANKING]
             notes.update(row.notes or ())
@@ -135,7 +146,7 @@ def measure(test: SanityTest, attributions: Path) -> Measurements:
         unscored_reasons=dict(reasons.most_common()),
         ignored=len(rows) - matched,
         notes=dict(notes.most_common()),
-        proven=proven,
+        proven=False if doubted else proven,
         model_calls=calls,
         by_threshold=sweep.points(),
         pct_failing_cancellation=intervals.percentage(np.array(cancels), looks)
@@ -145,6 +156,17 @@ def measure(test: SanityTest, attributions: Path) -> Measurements:
         **{metric: summarise(metric, values, looks) for metric, values in arrays.items()},
     )
     return Measurements(summary, list(ids), arrays)
+
+
+def _doubt(row: Attribution, manifest: Manifest | None) -> str | None:
+    """Why an error of this row would be only apparent, on any testbed."""
+    if row.units is not None:
+        return "its units hold several tokens, which tie, so its errors are only apparent"
+    if row.removal not in (None, *REMOVALS):
+        return "it fills in words, which may be selected, so its errors are only apparent"
+    if row.removal == "delete" and manifest and manifest.kind == "contextual":
+        return "it deletes words where the test occludes them, so its errors are only apparent"
+    return None
 
 
 class _Sufficiency:

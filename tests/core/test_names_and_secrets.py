@@ -5,8 +5,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from explaincheck.errors import InputError
-from explaincheck.lineage.names import check_distinct, safe_name
 from explaincheck.lineage.privacy import redact
+from explaincheck.names import check_distinct, safe_name
 
 
 @given(st.text(max_size=80))

@@ -39,6 +39,7 @@ def ready(name):
 
 
 def explain(name, game, budget=100, seed=0):
+    game.heads = list(range(-1, game.n_features - 1))
     found = run_explainer(ready(name), game, budget, seed)
     if name in SUBSETS:
         assert set(found.subset) <= set(range(game.n_features))

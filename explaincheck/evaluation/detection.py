@@ -1,0 +1,91 @@
+"""The detection experiment: can a classifier tell real texts from an explainer's perturbations?"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from explaincheck import storage
+from explaincheck.evaluation.cases import Case
+from explaincheck.explainers.sampling import random_masks
+from explaincheck.explainers.setup import Player
+from explaincheck.game import Floats
+from explaincheck.models.function import PLACEHOLDER, spelled
+from explaincheck.models.pretrained import Pretrained
+from explaincheck.seeds import derive_rng, derive_seed
+from explaincheck.verification import intervals
+from explaincheck.verification.comparisons import Comparison, compare_columns
+from explaincheck.verification.intervals import Estimate
+
+FOLDS, PENALTY = 5, 0.01
+METRIC = "pct_detected"
+
+
+class Perturbed(storage.Record):
+    id: str
+    # The real text comes first.
+    texts: list[tuple[str, ...]]
+
+
+class DetectionSheet(storage.Versioned):
+    # Balanced accuracy in percent, by removal. At 50 the classifier can tell nothing.
+    accuracy: dict[str, Estimate]
+    comparisons: list[Comparison]
+
+
+def perturb(case: Case, player: Player, count: int, seed: int) -> Perturbed:
+    """Every removal gets the same masks. As in LIME, each number of removed tokens is as likely."""
+    passage, rng = case.passage, derive_rng(seed, "masks", case.id)
+    n = len(passage)
+    masks = random_masks(rng.integers(min(1, n - 1), n, count), n, rng)
+    if player.filler is None:
+        texts = list(spelled(passage, masks, PLACEHOLDER if player.removal == "occlude" else None))
+    else:
+        fill = player.filler.bind(passage, derive_seed(seed, case.id))
+        rows = zip(masks, fill(masks, np.arange(count), True), strict=True)
+        texts = [passage.rewritten(np.where(m, passage, words).tolist()).texts for m, words in rows]
+    return Perturbed(id=case.id, texts=[passage.texts, *texts])
+
+
+def embed(encoder: Pretrained, texts: Sequence[tuple[str, ...]]) -> Floats:
+    """The mean of the last layer's states."""
+    import torch
+
+    vectors = np.empty((len(texts), encoder.network.config.hidden_size), np.float32)
+    with torch.no_grad():
+        for rows, inputs in encoder.batches(encoder.encode(texts)):
+            present = inputs["attention_mask"][..., None]
+            states = encoder.network(**inputs).last_hidden_state
+            vectors[rows] = ((states * present).sum(1) / present.sum(1)).numpy()
+    return vectors
+
+
+def detected(vectors: Floats) -> Floats:
+    """Each text's balanced accuracy, from `vectors` of shape (texts, 1 + perturbations, size).
+
+    Folds are cut along the first axis, so a text and its perturbations never straddle them.
+    """
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    texts, width, size = vectors.shape
+    fake, right = np.arange(width) > 0, np.empty((texts, width))
+    for fold in range(FOLDS):
+        held = np.arange(texts) % FOLDS == fold
+        detector = make_pipeline(
+            StandardScaler(), LogisticRegression(C=PENALTY, class_weight="balanced", max_iter=2000)
+        )
+        detector.fit(vectors[~held].reshape(-1, size).astype(float), np.tile(fake, (~held).sum()))
+        right[held] = detector.predict(vectors[held].reshape(-1, size)).reshape(-1, width) == fake
+    return np.asarray(50 * (right[:, 0] + right[:, 1:].mean(1)))
+
+
+def detection_sheet(vectors: Mapping[str, Floats]) -> DetectionSheet:
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        columns = {removal: detected(one) for removal, one in vectors.items()}
+    return DetectionSheet(
+        accuracy={removal: intervals.mean(one, 0, 100) for removal, one in columns.items()},
+        comparisons=compare_columns({METRIC: columns}),
+    )

@@ -1,0 +1,30 @@
+"""The first three stages, each as the run's job has it."""
+
+from explaincheck.lineage.store import Made
+from explaincheck.tasks import ingest as labelled
+from explaincheck.tasks import own_model, sampling, sizing
+from explaincheck.tasks import train as testbeds
+from explaincheck.tasks.context import RunContext
+
+Branch = testbeds.Branch | own_model.ModelBranch
+
+
+def ingest(run: RunContext) -> Made | None:
+    return labelled.ingest(run) if run.settings.job == "verify" else sampling.draw_texts(run)
+
+
+def branches(run: RunContext, dataset: Made | None) -> list[Branch]:
+    if run.settings.job == "evaluate":
+        return [*own_model.model_branches(run)]
+    return [*testbeds.branches(run, dataset)]
+
+
+def train(run: RunContext, dataset: Made, branch: Branch) -> Made:
+    if isinstance(branch, own_model.ModelBranch):
+        return own_model.subject(run, dataset, branch)
+    return testbeds.train(run, dataset, branch)
+
+
+def prune(run: RunContext, dataset: Made, model: Made) -> Made:
+    make = sampling.make_sample if model.artifact.kind == "model" else sizing.make_test
+    return make(run, dataset, model)
