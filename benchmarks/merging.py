@@ -2,24 +2,25 @@
 
 import argparse
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 
+from benchmarks.demo_testbeds import demo_testbed
 from benchmarks.tables import print_table
 from explaincheck.explainers.base import Explainer
 from explaincheck.explainers.contract import run_explainer
-from explaincheck.explainers.exact import ExactShapley
-from explaincheck.explainers.grouping import Grouped, Memory, grouped
+from explaincheck.explainers.grouping import grouped
 from explaincheck.explainers.merging import Merged, merge, merged_by
 from explaincheck.explainers.registry import find_explainer
-from explaincheck.game import Floats, Game
+from explaincheck.explainers.subset_table import shapley_values, subset_table
+from explaincheck.game import Floats, Game, Responder
 from explaincheck.lineage.loading import load_model
 from explaincheck.models.training.repeatable import repeatable
 from explaincheck.text.dataset import read_pool
 from explaincheck.text.parsers import DEFAULT_PARSER, find_parser
 
-MODEL = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 Method = Callable[[Game, list[int], int, int], Merged]
 
 
@@ -29,10 +30,11 @@ class Tabled:
     name, batch_size = "table", 1 << 16
 
     def __init__(self, game: Game) -> None:
-        self._game = Grouped(game, range(game.n_features), game.tokens, Memory())
+        self._values = subset_table(game, game.n_features).ravel()
+        self._bits = 1 << np.arange(game.n_features)[::-1]
 
-    def responder(self, *_: object) -> Game:
-        return self._game
+    def responder(self, *_: object) -> Responder:
+        return lambda masks: self._values[masks @ self._bits]
 
 
 def afresh(explainer: Explainer, game: Game, heads: list[int], budget: int, seed: int) -> Merged:
@@ -49,30 +51,34 @@ def afresh(explainer: Explainer, game: Game, heads: list[int], budget: int, seed
     return merged_by(score, heads, abs(game.prediction))
 
 
-def errors(found: Merged, game: Game) -> tuple[float, float, int, int]:
-    """Against exact values of its own units: the squared error and norm; and its right calls."""
-    exact = ExactShapley()
-    truth = np.asarray(run_explainer(exact, grouped(game, found.units), 0, 0).scores)
-    units, right = [[word] for word in range(game.n_features)], 0
+@cache
+def exact(game: Game, units: tuple[tuple[int, ...], ...]) -> dict[tuple[int, ...], float]:
+    values = shapley_values(subset_table(grouped(game, list(map(list, units))), len(units)))
+    return dict(zip(units, values.tolist(), strict=True))
+
+
+def errors(found: Merged, game: Game) -> tuple[float, ...]:
+    """Against exact values of its own units: squared errors of its scores and of its gains, the
+    squared norm, its right decisions, and all its decisions.
+    """
+    units: tuple[tuple[int, ...], ...] = tuple((word,) for word in range(game.n_features))
+    right, missed = 0, 0.0
     for tried in found.attempts:
-        joined = [u for u in units if u not in tried.parts] + [sorted(sum(tried.parts, []))]  # noqa: RUF017
-        apart, joint = (
-            np.asarray(run_explainer(exact, grouped(game, one), 0, 0).scores)
-            for one in (units, joined)
-        )
-        gain = abs(joint[-1]) - abs(sum(apart[units.index(part)] for part in tried.parts))
+        parts, whole = list(map(tuple, tried.parts)), tuple(sorted(chain(*tried.parts)))
+        joined = tuple(sorted([*(unit for unit in units if unit not in parts), whole]))
+        gain = abs(exact(game, joined)[whole]) - abs(sum(exact(game, units)[p] for p in parts))
         right += (gain > 1e-6) == tried.merged
+        missed += (abs(tried.score) - abs(sum(tried.scores)) - gain) ** 2
         units = joined if tried.merged else units
-    return (
-        float(((found.scores - truth) ** 2).sum()),
-        float(truth @ truth),
-        right,
-        len(found.attempts),
+    truth = np.array([exact(game, units)[tuple(unit)] for unit in found.units])
+    return ((found.scores - truth) ** 2).sum(), missed, truth @ truth, right, len(found.attempts)
+
+
+def games(model: str | None, words: range) -> Iterator[tuple[Game, list[int]]]:
+    loaded, parser = (
+        load_model(model) if model else demo_testbed("rcnn"),
+        find_parser(DEFAULT_PARSER),
     )
-
-
-def games(model: str, words: range) -> Iterator[tuple[Game, list[int]]]:
-    loaded, parser = load_model(model), find_parser(DEFAULT_PARSER)
     for passage in read_pool("demo-sentences").passages():
         if len(passage) in words and len((tree := parser.parse(passage)).words) in words:
             game = grouped(Game(loaded, passage), tree.words)
@@ -81,33 +87,37 @@ def games(model: str, words: range) -> Iterator[tuple[Game, list[int]]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--model", help="Default: an rcnn testbed, trained on the demo.")
     parser.add_argument("--texts", type=int, default=20)
-    parser.add_argument("--words", type=int, default=12)
+    parser.add_argument("--words", type=int, default=16)
     parser.add_argument("--explainer", default="shap-fast")
     arguments = parser.parse_args()
     explainer = find_explainer(arguments.explainer)[0].load()
     methods: dict[str, Method] = {
         "Afresh": partial(afresh, explainer),
-        "Reused": lambda *given: merge(explainer, *given, "published"),
+        "Reused": partial(merge, explainer, rule="published"),
     }
     found = games(arguments.model, range(arguments.words, arguments.words + 1))
     texts = [one for one, _ in zip(found, range(arguments.texts), strict=False)]
     rows = []
     with repeatable(0):
-        for budget in (200, 300, 400, 600, 800):
+        for budget in (200, 500, 2000):
             for name, method in methods.items():
-                calls, sums = [], np.zeros(4)
+                calls, sums = [], np.zeros(5)
                 for (game, heads), seed in ((text, seed) for text in texts for seed in range(5)):
                     before = game.model_calls
                     merged = method(game, heads, budget, seed)
                     calls.append(game.model_calls - before)
                     sums += errors(merged, game)
-                figures = np.mean(calls), np.sqrt(sums[0] / sums[1]), 100 * sums[2] / sums[3]
-                rows.append([budget, name, *"{:.0f} {:.4f} {:.1f}".format(*figures).split()])
+                figures = (
+                    float(np.mean(calls)),
+                    *np.sqrt(sums[:2] / sums[2]),
+                    100 * sums[3] / sums[4],
+                )
+                rows.append([budget, name, *"{:.0f} {:.4f} {:.4f} {:.1f}".format(*figures).split()])
     print_table(
         f"{len(texts)} sentences of {arguments.words} words, five seeds each",
-        ["Budget", "Way", "Model calls", "Distance from exact values", "Right decisions, %"],
+        ["Budget", "Way", "Model calls", "Error of scores", "Error of gains", "Right decisions, %"],
         rows,
     )
 

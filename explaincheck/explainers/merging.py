@@ -12,17 +12,18 @@ import numpy as np
 from scipy import special
 
 from explaincheck.errors import InputError
-from explaincheck.explainers.base import Explainer
+from explaincheck.explainers.base import UNDERDETERMINED, Explainer
 from explaincheck.explainers.contract import run_explainer
-from explaincheck.explainers.grouping import Grouped, Memory
+from explaincheck.explainers.grouping import Grouped, Memory, grouped
 from explaincheck.game import Floats, Game
 from explaincheck.seeds import derive_seed
 from explaincheck.storage import Record
+from explaincheck.text.passage import Passage
 from explaincheck.text.trees import depths_of, subtrees
 from explaincheck.text.units import Units
 
 Rule = Literal["significant", "published"]
-REPEATS, LEVEL = 4, 0.05
+REPEATS, LEVEL, SEARCH_SHARE = 4, 0.05, 0.5
 # As a share of the largest score or of the prediction: models compute in single precision.
 ROUNDING = 1e-6
 
@@ -48,26 +49,38 @@ class Merged(NamedTuple):
 def merge(
     explainer: Explainer, game: Game, heads: Sequence[int], budget: int, seed: int, rule: Rule
 ) -> Merged:
-    """The significance rule shares the budget between several repeats, and tests their gains."""
-    repeats = REPEATS if rule == "significant" and explainer.specification.uses_budget else 1
+    """The search takes part of the budget, and the units that it finds get all of it.
+
+    The significance rule searches with the whole budget, in several repeats whose gains it tests.
+    """
+    claims, notes = explainer.specification, dict[str, None]()
+    repeats = REPEATS if rule == "significant" and claims.uses_budget else 1
+    share = round(budget * SEARCH_SHARE) if repeats == 1 else budget // repeats
     memory: Memory = {}
-    notes: dict[str, None] = {}
+
+    def scores_of(owners: Sequence[int], tokens: Passage, calls: int, number: int) -> Floats:
+        tied, before = Grouped(game, owners, tokens, memory), game.model_calls
+        found = run_explainer(explainer, tied, max(1, calls), derive_seed(seed, number))
+        if found.scores is None:
+            raise InputError("Dependency units are merged by scores, and this gives subsets.")
+        game.model_calls = before + tied.model_calls  # with a gradient method's own passes
+        notes.update(dict.fromkeys(found.notes))
+        return np.asarray(found.scores)
 
     def score(owners: list[int]) -> Floats:
-        rows = []
-        for repeat in range(repeats):
-            tied, before = Grouped(game, owners, game.tokens, memory), game.model_calls
-            found = run_explainer(
-                explainer, tied, max(1, budget // repeats), derive_seed(seed, repeat)
-            )
-            if found.scores is None:
-                raise InputError("Dependency units are merged by scores, and this gives subsets.")
-            game.model_calls = before + tied.model_calls  # with a gradient method's own passes
-            notes.update(dict.fromkeys(found.notes))
-            rows.append(found.scores)
-        return np.array(rows)
+        # The dummies' scores are noise, but the same noise as the parts had, so it cancels.
+        rows = (scores_of(owners, game.tokens, share, repeat) for repeat in range(repeats))
+        return np.array([np.bincount(owners, row, len(owners)) for row in rows])
 
-    return merged_by(score, heads, abs(game.prediction))._replace(notes=tuple(notes))
+    found = merged_by(score, heads, abs(game.prediction))
+    if claims.uses_budget:
+        units, rough = grouped(game, found.units), UNDERDETERMINED in notes
+        owners = [n for word in range(len(heads)) for n, u in enumerate(found.units) if word in u]
+        scores = scores_of(owners, units.tokens, budget, repeats)
+        # The search has estimated the same scores from other samples.
+        weight = 0 if rough or 2**units.n_features <= budget else SEARCH_SHARE
+        found = found._replace(scores=(scores + weight * found.scores) / (1 + weight))
+    return found._replace(notes=tuple(notes))
 
 
 def merged_by(score: Callable[[list[int]], Floats], heads: Sequence[int], scale: float) -> Merged:

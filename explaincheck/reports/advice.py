@@ -50,9 +50,10 @@ def _choice(
     else:
         alone = len(found.first_place) == 1
         yield f"Use {best}: it beats {'a random order' if alone else 'each of the others'}."
+    value = metric_value(estimate.value, found.metric)
     yield (
         f"On {counted(found.instances, 'text')} its {TITLES[found.metric].lower()} is "
-        f"{metric_value(estimate.value, found.metric)} (95% interval {metric_range(estimate, found.metric)}), and it "
+        f"{value} (95% interval {metric_range(estimate, found.metric)}), and it "
         f"comes first in {percent(100 * found.first_place[best])} of resamples of the texts."
     )
     own = [c for c in comparisons if c.metric == found.metric and best in (c.first, c.second)]

@@ -55,9 +55,9 @@ class Tuning(Versioned):
     def advice(self) -> Iterator[str]:
         yield f"Use {self.explainer} with {self.recommended}."
         if self.recommended == self.best:
-            yield f"It is the best, and no cheaper one is shown to be within {self.margin:g}."
+            yield f"It is the best, and no cheaper one is surely within {self.margin:g}."
         else:
-            yield f"It is the cheapest that is within {self.margin:g} of the best, {self.best}."
+            yield f"It is the cheapest within {self.margin:g} of the best, {self.best}."
         if (check := self.confirmation) is None:
             yield "No instance was left to confirm this on. Lower --instances, or add texts."
             return
@@ -67,7 +67,7 @@ class Tuning(Versioned):
             yield f"{unseen}, its {self.metric} is {_ranged(own.value)}."
             if self.recommended != self.best:
                 outcome = "confirms" if check.confirmed else "does NOT confirm"
-                yield f"It is {_ranged(own.excess)} worse than the best, which {outcome} the choice."
+                yield f"It is {_ranged(own.excess)} worse than the best, which {outcome} it."
         if gain := check.gain:
             verdict = "a gain" if gain.low > 0 else "a loss" if gain.high < 0 else "no clear change"
             yield f"Over the library's defaults it gains {_ranged(gain)}: {verdict}."

@@ -129,6 +129,8 @@ def _erred(statements: Sequence[Statement]) -> bool | None:
 
 
 def _judgement(explainer: str, statements: Sequence[Statement]) -> Judgement:
+    # The page shows the first of each kind, which must bear the headline out.
+    statements = sorted(statements, key=lambda one: not one.erred)
     proven = [one for one in statements if one.proven]
     apparent = [one for one in statements if not one.proven]
     if any(one.free_pass for one in statements) and not _erred(statements):

@@ -85,7 +85,11 @@ def attribution_of(
     name: str, answer: Answer, explainer: Explainer, budget: int, removal: str, usual: str
 ) -> Attribution:
     found, notes = answer.explanation, list(answer.explanation.notes)
-    allowed = (1.1 * budget + 2) * (1 + len(answer.attempts)) + 2 * REPEATS * bool(answer.tree)
+    allowed = (
+        (1.1 * budget + 2 * REPEATS) * (2 + len(answer.attempts))
+        if answer.tree
+        else 1.1 * budget + 2
+    )
     if explainer.specification.uses_budget and answer.model_calls > allowed:
         notes.append("used more model calls than its budget")
     return Attribution(
