@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 from explaincheck.lineage.privacy import SILENT
@@ -24,3 +25,17 @@ settings.load_profile("repeatable")
 def pytest_collection_modifyitems(items):
     """The slow tests first, so that none is left to run alone at the end."""
     items.sort(key=lambda item: item.path.parent.name != "pipeline")
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    from tiny_bert import tiny_bert
+
+    return tiny_bert(tmp_path_factory.mktemp("classifier"))
+
+
+@pytest.fixture(scope="session")
+def masked_bert(tmp_path_factory):
+    from tiny_bert import tiny_bert
+
+    return tiny_bert(tmp_path_factory.mktemp("masked"), "BertForMaskedLM")

@@ -131,3 +131,19 @@ def additive_game(weights, tokens=None, base=0.0):
     weights = np.asarray(weights, float)
     model = MaskModel(lambda masks: base + (masks * weights).sum(1))
     return Game(model, tokens or [f"w{index}" for index in range(len(weights))])
+
+
+def linear_model(weights, base=0.0):
+    """A function of texts, to which each word adds its weight."""
+    return lambda texts: [base + sum(weights.get(w, 0) for w in text.split()) for text in texts]
+
+
+def conllu(*sentences):
+    """Each sentence is its words, and their heads from 0 with -1 for the root."""
+    return "\n".join(
+        "".join(
+            f"{n}\t{word}\t_\t_\t_\t_\t{head + 1}\tdep\t_\t_\n"
+            for n, (word, head) in enumerate(zip(words, heads, strict=True), 1)
+        )
+        for words, heads in sentences
+    )

@@ -2,15 +2,20 @@
 
 import numpy as np
 import pytest
-from made_up_scores import instance, write_manifest, write_rows
+from made_up_scores import instance, measured, write_manifest, write_rows
 from report_samples import BACKWARDS, SOUND, scored_test
 from synthetic import random_masks, random_testbed, random_tokens
 from test_pruning_rules import Rules
 
+from explaincheck import Explanation
+from explaincheck.explainers.leave_one_out import LeaveOneOut
+from explaincheck.explainers.setup import Answer
 from explaincheck.explainers.subset_table import minimal_subsets, shapley_values, subset_table
 from explaincheck.game import Game
 from explaincheck.reports.strictness import checks_summary
+from explaincheck.reports.verdict import judge_explainers
 from explaincheck.verification.agreement import agreement_of
+from explaincheck.verification.attributions import attribution_of
 from explaincheck.verification.metrics import subset_metrics
 from explaincheck.verification.pruning import check, examine, make_instance
 from explaincheck.verification.sanity_test import INSTANCES, SanityTest
@@ -146,3 +151,25 @@ def test_only_a_significant_reversal_breaks_the_ranking(tmp_path):
     assert (holds.holds, holds.concordance, holds.explainers) == (True, 1, ["a", "b"])
     assert (broken.holds, broken.concordance, broken.reversals[0].worse_on) == (False, 0, ["2"])
     assert agreement_of([one]) is None
+
+
+@pytest.mark.parametrize(
+    ("change", "proven"),
+    [
+        ({"removal": "occlude"}, True),
+        ({"removal": "lm"}, False),
+        ({"units": [[0, 3], [1], [2]]}, False),
+    ],
+)
+def test_fill_ins_and_units_void_the_proof(tmp_path, change, proven):
+    found = measured(tmp_path, [{"scores": [1, 0, 0, 1]} | change]).score
+    assert (found.proven, found.shapley_distance) == (proven, None)
+    judged = judge_explainers([scored_test(tmp_path, {"a": BACKWARDS | change})])
+    assert judged[0].outcome == ("proven" if proven else "apparent")
+
+
+def test_one_huge_unit_scores_as_chance(tmp_path):
+    answer = Answer([[0, 1, 2, 3]], Explanation([100.0]), 0)
+    row = attribution_of("r0", answer, LeaveOneOut(), 1, "delete", "delete")
+    found = measured(tmp_path, [row.model_dump()]).score
+    assert row.scores == [25] * 4 and found.pct_misrank.value == found.chance["pct_misrank"]

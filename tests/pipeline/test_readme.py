@@ -1,0 +1,103 @@
+"""The README's examples, as typed, in a workspace whose settings make them small."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from commands import SOUND, WORSE, dvc, run
+from synthetic import NEGATIVE, POSITIVE, reviews
+
+import explaincheck
+
+README = (Path(__file__).parents[2] / "README.md").read_text()
+MODEL = f"""\
+import numpy as np
+
+def predict(texts):
+    odds = np.exp([sum((w in {POSITIVE}) - (w in {NEGATIVE}) for w in t.split()) for t in texts])
+    return np.column_stack([1 / (1 + odds), odds / (1 + odds)])
+"""
+PARAMS = """
+testbed: {kinds: [sealed], recipe: {size: 16, learning_rate: 0.01}}
+test: {instances: 12}
+explain:
+  explainers: [lime-fast, filled]
+  samples: 100
+  custom: {mine: {method: '../mine.py:explain'}, filled: {method: ime, game: {removal: sample}}}
+evaluate: {explainers: [lime-fast, mine], samples: 60, instances: 20, repeated: 2}
+"""
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
+
+
+def test_the_commands(tmp_path, bert):
+    rows = "".join(f'"{text}",{label}\n' for text, label in reviews(800))
+    files = {"reviews.csv": f"text,label\n{rows}", "model.py": MODEL, "mine.py": SOUND}
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    (workspace := tmp_path / "explaincheck-workspace").mkdir()
+    (workspace / "params.yaml").write_text(PARAMS)
+    answers = {}
+    for line in (line for block in blocks("sh") for line in block.splitlines()):
+        command, *words = shlex.split(re.sub(r"hf:\S+", bert, line), comments=True)
+        if command != "make":  # which runs these very tests
+            answers[" ".join(words[:3])] = run(*words, "--json", cwd=tmp_path)[0]
+    assert len(answers) == 7 and answers["audit"]["passed"]
+
+    (test,) = answers["verify reviews.csv --imitate"]["tests"]
+    assert test["testbed"]["imitation"]["closeness"]["value"] > 85
+    assert {x["explainer"]: x["proven"] for x in test["results"][:2]} == {
+        "lime-fast": True,
+        "filled": False,
+    }
+
+    tuned = answers["tune reviews.csv --explainer"]
+    assert (
+        tuned["entry"]["method"] == "shap"
+        and tuned["confirmation"]["settings"][0]["value"]["n"] == 100
+    )
+    assert tuned["recommended"] in Path(tuned["report"]).read_text()
+
+    evaluated = answers["evaluate reviews.csv --model"]
+    here = explaincheck.evaluate(
+        tmp_path / "reviews.csv",
+        f"{tmp_path}/model.py:predict",
+        "lime-fast",
+        samples=60,
+        instances=20,
+        settings={"evaluate.repeated": 2},
+    )
+    assert (
+        here.model_dump(mode="json")["results"][0]["metrics"] == evaluated["results"][0]["metrics"]
+    )
+    assert "Use " in Path(evaluated["report"]).read_text()
+    audit = explaincheck.audit(evaluated["run_id"], replay=2, workspace=workspace)
+    assert audit.passed and audit.checked["instances replayed"] == 6
+
+    (tmp_path / "mine.py").write_text(WORSE)
+    arguments = ["evaluate", "reviews.csv", "--model=model.py:predict", "--json", "--baseline"]
+    worse, _ = run(*arguments, evaluated["run_id"], status=1, cwd=tmp_path)
+    assert {check["explainer"] for check in worse["gate"]["checks"] if not check["passed"]} == {
+        "mine"
+    }
+    assert worse["computed"] == ["attributions/model/mine", "scores/model"]
+    assert json.loads(dvc(workspace, "status", "--json")) == {}
+    before = (workspace / "dvc.lock").read_text()
+    dvc(workspace, "repro", "--force", "--single-item", "score")
+    assert (workspace / "dvc.lock").read_text() == before
+
+
+def test_the_notebook_example_starts_no_service(tmp_path):
+    (code,) = blocks("python")
+    setup = f"{MODEL}\ntexts = {[text for text, _ in reviews(5)]}\n"
+    check = "import sys; print({'ray', 'prefect', 'mlflow', 'dvc'} & set(sys.modules))\n"
+    check += "print(result.results[0].scored)"
+    out = subprocess.check_output(
+        [sys.executable, "-c", setup + code + check], cwd=tmp_path, text=True
+    )
+    assert out.split() == ["set()", "5"] and not list(tmp_path.iterdir())
