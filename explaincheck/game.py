@@ -199,6 +199,10 @@ class Game:
             values[batch] = outputs.argmax(1) if classes else outputs[:, self.target]
         return values
 
+    def pieces(self) -> tuple[Passage, NDArray[np.intp]]:
+        """The text's own tokens, and the feature that each belongs to."""
+        return self.tokens, np.arange(self.n_features)
+
     def differentiable(self) -> Differentiable:
         """For gradient methods. They add the passes that they make to `model_calls`."""
         if not hasattr(self.model, "differentiable"):

@@ -16,7 +16,7 @@ from explaincheck.explainers.registry import find_explainer
 from explaincheck.flows.running import KEYS, overrides, run_with_flags
 from explaincheck.lineage import record
 from explaincheck.lineage.workspace import Workspace
-from explaincheck.reports.tuning import Confirmation, Setting, Tuning
+from explaincheck.reports.tuning import Confirmation, Setting, Tuning, caveat_on
 from explaincheck.settings.loading import Flags, load_settings
 from explaincheck.settings.schema import Custom
 from explaincheck.tasks.entries import entries_on, ready_tests
@@ -122,7 +122,7 @@ def tune(
         rise = tuning.excess(unseen[choice].errors, unseen[best].errors, is_share=is_share)
         theirs = unseen.get(DEFAULTS)
         confirmation = Confirmation(
-            confirmed=bool(rise and rise.high <= margin),
+            confirmed=None if choice == best else bool(rise and rise.high <= margin),
             settings=settings_of(unseen, second),
             gain=theirs and tuning.excess(theirs.errors, unseen[choice].errors, is_share=is_share),
         )
@@ -138,6 +138,9 @@ def tune(
         recommended=choice,
         entry=entries[choice],
         confirmation=confirmation,
+        caveat=caveat_on(
+            sweep.manifest, sweep.proven(choice), free_pass=claims.needs != "predictions"
+        ),
     )
     storage.write_json(result.report.with_suffix(".json"), result)
     storage.write_bytes(result.report, result.to_html().encode())
@@ -156,6 +159,7 @@ class _Run:
             )
         (test,) = tests
         self.run_id, self.name, self._metric = run_id, test.name, metric
+        self.manifest = test.manifest
         self._sign = -1 if metric in metrics.HIGHER_IS_BETTER else 1
         self._summarise = summarise_case if past.job == "evaluate" else summarise
         ran = [
@@ -166,6 +170,9 @@ class _Run:
         self._measured = {entry.name: test.measure(one) for entry, one in ran}
         self.seconds = {e.name: one.cost.seconds / test.manifest.instances for e, one in ran}
         self.ids = next(iter(self._measured.values())).ids if ran else []
+
+    def proven(self, name: str) -> bool:
+        return bool(getattr(self._measured[name].score, "proven", False))
 
     def tried(self, without: Sequence[str] = ()) -> dict[str, Tried]:
         new = ~np.isin(self.ids, without)

@@ -13,7 +13,7 @@ COPY requirements.lock ./
 RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" "$(grep '^torch==' requirements.lock)"
 COPY . ./
 # Ray's default extra brings the agent that KubeRay probes.
-RUN pip install --no-cache-dir -c requirements.lock ".[demo,cluster]" "ray[default]"
+RUN pip install --no-cache-dir -c requirements.lock ".[demo,hf,cluster]" "ray[default]"
 
 RUN useradd --create-home --uid 1000 explaincheck && install -d -o explaincheck /workspace
 USER 1000

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ TASK = "AutoModelForSequenceClassification"
 
 
 class Classifier:
-    kind, batch_size = "hf", 4096
+    batch_size = 4096
 
     def __init__(self, pretrained: Pretrained, name: str) -> None:
         self.pretrained, self.name = pretrained, name
@@ -36,6 +37,16 @@ class Classifier:
             )
         pretrained.network.to(torch_device(device))
         return cls(pretrained, PREFIX + name.removeprefix(PREFIX))
+
+    @cached_property
+    def kind(self) -> str:
+        """Some architectures, such as BART, take no word vectors, and so give no gradients."""
+        try:
+            view = self.differentiable(["a"], 0)
+            view.forward(view.inputs)
+        except (ModelError, NotImplementedError, KeyError, ValueError):
+            return "function"
+        return "hf"
 
     def room(self, passage: Passage) -> int:
         """How many of the tokens fit, as `Passage.cut` keeps them."""

@@ -123,11 +123,16 @@ class Pretrained:
         """Rows of like length, with their tensors."""
         lengths = np.array(list(map(len, encoded["input_ids"])))
         order = np.argsort(lengths, kind="stable")
+        config, tokenizer = self.network.config, self.tokenizer
+        size = BATCH_TOKENS * (1 if self.network.device.type == "cpu" else 32)
         # A model without a token for padding can be given only one row at a time.
-        unpadded = self.tokenizer.pad_token_id is None or self.network.config.pad_token_id is None
-        size = 1 if unpadded else BATCH_TOKENS * (1 if self.network.device.type == "cpu" else 32)
-        ends = np.flatnonzero(np.diff(np.maximum(lengths[order], 1).cumsum() // size)) + 1
-        for rows in np.split(order, ends):
+        if tokenizer.pad_token_id is None or getattr(config, "pad_token_id", None) is None:
+            size = 1
+        ends = np.diff(np.maximum(lengths[order], 1).cumsum() // size)
+        # One that reads its last position, or has no mask, would read the padding.
+        if tokenizer.padding_side == "left" or "attention_mask" not in tokenizer.model_input_names:
+            ends += np.diff(lengths[order])
+        for rows in np.split(order, np.flatnonzero(ends) + 1):
             yield rows, self.tensors(encoded, rows)
 
     def tensors(self, encoded: Any, rows: NDArray[np.intp]) -> dict[str, Any]:

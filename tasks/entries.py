@@ -1,6 +1,6 @@
 """Which explainers meet which tests, read from a run's artifacts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -101,6 +101,9 @@ class ReadyTest(_Ready):
             {n.removeprefix(prefix): files[n] for n in files if n.startswith(prefix)}
         )
 
+    def passages(self) -> Iterator[Passage]:
+        return (instance.passage for instance in self.test)
+
     def measure(self, attributions: Made) -> Measurements:
         return measure(self.test, attributions.folder / ATTRIBUTIONS)
 
@@ -122,6 +125,9 @@ class ReadySample(_Ready):
     @property
     def model_digest(self) -> str:
         return self.model.artifact.content
+
+    def passages(self) -> Iterator[Passage]:
+        return (case.passage for case in self.cases)
 
     def measure(self, attributions: Made) -> Appraised:
         return appraise(self.cases, probed_rows(attributions), self.manifest.convention)

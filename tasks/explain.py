@@ -50,7 +50,7 @@ def explain(
     refusal = test.manifest.refusal if isinstance(test, ReadySample) else None
     refusal = refusal or explainer.refusal(manifest.kind, has_texts=test.dataset is not None)
     player = Player() if refusal else test.player(explainer.setup, reference, manifest.removal)
-    refusal = refusal or _too_long(test, explainer, player)
+    refusal = refusal or player.too_long(reference.specification, test.passages())
     common = {
         "testbed": test.model_digest,
         "removal": manifest.removal,
@@ -121,15 +121,6 @@ def job_for(test: Ready) -> Callable[..., Explaining]:
     if isinstance(test, ReadySample):
         return partial(Probing, removal=test.manifest.removal, convention=test.manifest.convention)
     return partial(Explaining, removal=test.manifest.removal)
-
-
-def _too_long(test: Ready, explainer: PlannedExplainer, player: Player) -> str | None:
-    if (most := explainer.reference.specification.max_features) is None:
-        return None
-    rows = test.cases if isinstance(test, ReadySample) else test.test
-    if (longest := max(len(player.features(one.passage, cut=True)[0]) for one in rows)) <= most:
-        return None
-    return f"it takes at most {most} features, and a text of this test has {longest}"
 
 
 def is_plain(setup: Setup, reference: Reference, removal: str) -> bool:

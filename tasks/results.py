@@ -119,7 +119,7 @@ def sample_result(test: ReadySample, made: Sequence[Made]) -> tuple[SampleResult
             **dict(sheet.scores[entry.name]),
             **_costs(entry, one, made),
             test=test.name,
-            removal=entry.setup.removal or test.manifest.removal,
+            removal=entry.setup.removal_for(entry.reference.specification, test.manifest.removal),
             units=entry.setup.units,
         )
         for entry, one in entries

@@ -27,7 +27,7 @@ CASES_PER_TASK, LEAST_CONFIRMING = 10, 200
 
 def draw_texts(run: RunContext) -> Made:
     settings, data, files = run.settings, run.settings.data, run.plan.sources["data"]
-    apart = settings.job == "evaluate" and bool(settings.evaluate.shortcuts)
+    apart = settings.job == "detect" or bool(settings.evaluate.shortcuts)
     recipe = {
         "data": data.model_dump(include={"text", "second", "group", "max_tokens"}),
         "files": {Path(path).name: digest for path, digest in files.items()},

@@ -62,8 +62,8 @@ def evaluate_here(
     for one in (one for one in chosen if one.name not in refused):
         try:
             rows[one.name], costs[one.name] = _answers(one, loaded, sample, found, others, update)
-        except InputError as error:
-            if one.asked:
+        except ExplaincheckError as error:
+            if one.asked and explainers:
                 raise
             refused[one.name] = str(error).rstrip(".")
     aiming = [one.name for one in chosen if one.explainer.specification.aims_at_shapley]
@@ -103,6 +103,8 @@ def _answers(
 ) -> tuple[dict[str, Probed], dict[str, Any]]:
     claims, start, rows = one.explainer.specification, time.perf_counter(), {}
     player = one.setup.ready(claims, sample.removal, lambda: others)
+    if reason := player.too_long(claims, (case.passage for case in found)):
+        raise InputError(f"The explainer {one.name} cannot run here: {reason}.")
     training = Training(model, others, player.removal)
     if one.explainer.needs_fit:
         one.fit(training, sample.seed)
@@ -123,7 +125,7 @@ def _answers(
         "explainer": one.name,
         "specification": claims,
         "samples": one.samples if claims.uses_budget else None,
-        "removal": one.setup.removal or sample.removal,
+        "removal": one.setup.removal_for(claims, sample.removal),
         "units": one.setup.units,
         "seconds": time.perf_counter() - fitted,
         "fit_seconds": (fitted - start) * one.explainer.needs_fit,

@@ -21,6 +21,7 @@ from explaincheck.direct.choosing import (
 from explaincheck.errors import InputError
 from explaincheck.explainers.base import Training
 from explaincheck.explainers.exact import ExactShapley, MinimalSubsets
+from explaincheck.explainers.filled_game import FilledGame
 from explaincheck.explainers.grouping import grouped
 from explaincheck.explainers.merging import Rule
 from explaincheck.explainers.setup import Player
@@ -144,8 +145,10 @@ class _Table:
             raise InputError(f"{too_large(len(units), most)}.")
         if (key := repr(player.identity)) not in self._games:
             whole = player.game(self._model, self._passage, self._seed, target=self._target)
-            self._games[key] = grouped(whole, units)
-        return _Seat(one, player, self._passage, self._games[key], units, tree)
+            self._games[key] = whole if whole.is_random else grouped(whole, units)
+        game = self._games[key]
+        game = grouped(game.anew(), units) if isinstance(game, FilledGame) else game
+        return _Seat(one, player, self._passage, game, units, tree)
 
 
 def _passages(data: str | Path | Sequence[str]) -> list[Passage]:
@@ -195,7 +198,8 @@ def _findings(seats: Sequence[_Seat]) -> Findings | None:
     by_type = {type(seat.chosen.explainer): seat for seat in seats}
     if ExactShapley not in by_type or MinimalSubsets not in by_type:
         return None
-    seat = by_type[MinimalSubsets]
+    if (seat := by_type[MinimalSubsets]).game.is_random:
+        return None
     found, groups = (
         findings_of(table_of(seat.game), seat.chosen.explainer.options.tolerance),
         seat.units,

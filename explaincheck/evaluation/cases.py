@@ -34,6 +34,8 @@ class Case(storage.Record):
     # The class that is explained, and the model's probability for it.
     target: int | None = None
     prediction: float = 0.0
+    # True if the model gives one number, which the text lowers. What lowers it is then explained.
+    lowers: bool = False
     leave_one_out: list[float] = []
     shapley: list[float] | None = None
     # Whether it is explained with a second seed too.
@@ -177,10 +179,11 @@ def examine(
     if not case.tokens:
         raise InputError(f"The first word of {case.id} is more than {model.name} can read.")
     game = Game(model, case.passage, removal, instance=case.id, target=target)
-    exact = game.n_features <= exact_limit
+    exact, empty = game.n_features <= exact_limit, float(game([[0] * game.n_features])[0])
     found = {
         "target": game.target,
         "prediction": game.prediction,
+        "lowers": game.n_outputs == 1 and target is None and game.prediction < empty,
         "leave_one_out": leave_one_out(game).tolist(),
         "shapley": shapley_values(table_of(game)).tolist() if exact else None,
     }

@@ -25,6 +25,11 @@ class Probed(Attribution):
     alone: dict[int, float] = {}
     # The scores from another seed.
     again: list[float] | None = None
+    # True if its most negative scores are the ones that support the prediction.
+    negated: bool = False
+
+    def support(self, tokens: int) -> Floats:
+        return -self.weights(tokens) if self.negated else self.weights(tokens)
 
 
 def ranking(case: Case, scores: Floats, units: Sequence[Sequence[int]] | None) -> list[list[int]]:
@@ -78,7 +83,8 @@ def answer_case(
         return attribution_of(case.id, answer, explainer, budget, game.removal, judged[0])
 
     found, n = explained(), len(case.tokens)
-    scores = found.weights(n)
+    negated = case.lowers and found.scores is not None and explainer.specification.signed
+    scores = -found.weights(n) if negated else found.weights(n)
     wanted = sorted({*counts(CURVE, n), *budgets(scores, judged[1])})
     game = Game(model, case.passage, judged[0], instance=case.id, target=case.target)
     without, alone = (
@@ -86,20 +92,26 @@ def answer_case(
         for row in probe(game, ranking(case, scores, found.units), wanted)
     )
     again = explained(1).weights(n).tolist() if case.repeated else None
-    return Probed(**dict(found), without=without, alone=alone, again=again)
+    return Probed(**dict(found), without=without, alone=alone, again=again, negated=negated)
+
+
+def _predictions(case: Case, row: Probed, sizes: Sequence[int]) -> tuple[Floats, Floats]:
+    """Without and with only so many tokens; mirrored about the empty text's, if the text lowers."""
+    found = np.array([[row.without[k], row.alone[k]] for k in sizes]).T
+    without, alone = 2 * row.alone[0] - found if case.lowers else found
+    return without, alone
 
 
 def curves(case: Case, row: Probed) -> tuple[Floats, Floats]:
     """The predictions as each tenth of the tokens is deleted, and as each is inserted."""
-    steps = counts(CURVE, len(case.tokens))
-    return np.array([row.without[k] for k in steps]), np.array([row.alone[k] for k in steps])
+    return _predictions(case, row, counts(CURVE, len(case.tokens)))
 
 
 def faithfulness_metrics(case: Case, row: Probed, convention: Convention) -> dict[str, float]:
     """DeYoung et al., "ERASER"; and Petsiuk, Das and Saenko, "RISE", for the two areas."""
-    sizes = budgets(row.weights(len(case.tokens)), convention)
-    comprehensiveness = case.prediction - np.mean([row.without[k] for k in sizes])
-    sufficiency = case.prediction - np.mean([row.alone[k] for k in sizes])
+    whole = 2 * row.alone[0] - case.prediction if case.lowers else case.prediction
+    sizes = budgets(row.support(len(case.tokens)), convention)
+    comprehensiveness, sufficiency = (whole - one.mean() for one in _predictions(case, row, sizes))
     deletion, insertion = curves(case, row)
     shares = np.array(counts(CURVE, len(case.tokens))) / len(case.tokens)
     return {

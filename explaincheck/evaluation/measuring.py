@@ -77,16 +77,18 @@ def plausibility(scores: Floats, order: list[int], marked: list[int], top: int) 
 
 def case_metrics(case: Case, row: Probed, convention: Convention, top: int) -> dict[str, float]:
     """`top` tokens stand for the explanation beside a rationale."""
-    scores = row.weights(len(case.tokens))
-    order = list(chain.from_iterable(ranking(case, scores, row.units)))
+    scores, support = row.weights(len(case.tokens)), row.support(len(case.tokens))
+    order = list(chain.from_iterable(ranking(case, support, row.units)))
     found = faithfulness_metrics(case, row, convention)
-    found["leave_one_out_agreement"] = rank_correlation(scores, case.leave_one_out)
+    found["leave_one_out_agreement"] = (-1 if case.lowers else 1) * rank_correlation(
+        support, case.leave_one_out
+    )
     if row.again is not None:
         found["stability"] = rank_correlation(scores, row.again)
     if row.scores is not None and not row.altered:
         found |= shapley_metrics(scores, case.shapley)
     if case.rationale:
-        found |= plausibility(scores, order, case.rationale, top)
+        found |= plausibility(support, order, case.rationale, top)
     if case.planted:  # Bastings et al., "Will You Find These Shortcuts?"
         ranks = np.array([order.index(position) + 1 for position in case.planted])
         found["shortcut_precision"] = float((ranks <= len(ranks)).mean())

@@ -20,6 +20,8 @@ from explaincheck.verification.comparisons import MOST_COMPARED, Comparison, com
 from explaincheck.verification.intervals import RESAMPLES, Estimate
 
 RANDOM = "random"
+# An explainer that fails more often is not recommended, and its gaps are not forced on the rest.
+LEAST_SCORED = 0.9
 
 
 class Likeness(storage.Record):
@@ -83,16 +85,16 @@ def _likeness(cases: Sequence[Case], first: Rows, second: Rows) -> Estimate | No
     for case in cases:
         rows = [row for one in (first, second) if (row := one.get(case.id)) and row.error is None]
         if len(rows) == 2:
-            values.append(rank_correlation(*(row.weights(len(case.tokens)) for row in rows)))
+            values.append(rank_correlation(*(row.support(len(case.tokens)) for row in rows)))
     return summarise("stability", np.array(values))
 
 
 def _recommendation(
     metric: str, rivals: Mapping[str, Appraised], comparisons: Sequence[Comparison]
 ) -> Recommendation | None:
-    names = sorted(
-        rivals.keys() - {RANDOM}, key=lambda name: (rivals[name].score.model_calls, name)
-    )
+    most = max((one.score.scored for one in rivals.values()), default=0)
+    usable = {name for name, one in rivals.items() if one.score.scored >= LEAST_SCORED * most}
+    names = sorted(usable - {RANDOM}, key=lambda name: (rivals[name].score.model_calls, name))
     values = np.array([rivals[name].columns[metric] for name in names])
     if not names or not (values := values[:, ~np.isnan(values).any(0)]).size:
         return None

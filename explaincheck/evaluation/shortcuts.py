@@ -50,7 +50,9 @@ def plant(
 
 def with_room(model: Model, case: Case) -> Case:
     """Cut so that the planted words stay in view."""
-    padded = Passage(("a", "a", *case.tokens), case.boundary and case.boundary + 2)
+    padded = Passage(
+        ("a", "a", *case.tokens), case.boundary and case.boundary + 2, (p + 2 for p in case.glued)
+    )
     return case.within(model.room(padded) - 2) if hasattr(model, "room") else case
 
 

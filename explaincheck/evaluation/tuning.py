@@ -46,7 +46,7 @@ def entries_of(base: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]) -> di
             "options": base.get("options", {}) | point,
             "game": base.get("game", {}) | game,
         }
-        entries[name] = {key: value for key, value in entry.items() if value}
+        entries[name] = {key: value for key, value in entry.items() if value not in (None, {})}
     return entries
 
 

@@ -37,6 +37,8 @@ class Specification(Record):
     # Whether it reads `game.heads`. Its features are then the words of a dependency tree.
     uses_tree: bool = False
     gives_subsets: bool = False
+    # False if a score says how much a token matters, and not which way.
+    signed: bool = True
     # Installed distributions whose versions can change the results.
     libraries: tuple[str, ...] = ()
 

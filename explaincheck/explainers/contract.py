@@ -4,6 +4,7 @@ import random
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ import numpy as np
 from explaincheck.errors import ExplainerError
 from explaincheck.explainers.base import Explainer, Explanation
 from explaincheck.game import Floats, Game
+from explaincheck.seeds import derive_seed
 
+MOST_DRAWS = 200
+ONE_DRAW = "each text was filled in once, at random, so its answer is noisy"
 # Each kind of model that lacks something, and why.
 _LACKS = {
     "gradients": dict.fromkeys(("function", "rules"), "this model gives only predictions"),
@@ -31,8 +35,25 @@ def refusal_of(explainer: Explainer, kind: str, budget: int) -> str | None:
 def run_explainer(explainer: Explainer, game: Game, budget: int, seed: int) -> Explanation:
     """An explanation whose scores are a float array, or whose subsets are sorted lists.
 
-    Of several `subsets`, `subset` is the union.
+    Of several `subsets`, `subset` is the union. Where words are filled in at random, even every
+    subset gives only one draw of the scores, so what is left of the budget goes to more draws.
     """
+    before, claims = game.model_calls, getattr(explainer, "specification", None)
+    first = _checked_answer(explainer, game, budget, seed)
+    if not (game.is_random and (cost := game.model_calls - before)):
+        return first
+    count = min(budget // cost, MOST_DRAWS) if claims and claims.uses_budget else 1
+    if first.scores is None or count < 2:
+        claims_exact = first.errors is not None and not np.any(first.errors)
+        if claims_exact or not (claims and claims.uses_budget):
+            return replace(first, errors=None, notes=(*first.notes, ONE_DRAW))
+        return first
+    more = (_checked_answer(explainer, game, budget, derive_seed(seed, n)) for n in range(1, count))
+    scores = np.array([one.scores for one in (first, *more)])
+    return replace(first, scores=scores.mean(0), errors=scores.std(0, ddof=1) / np.sqrt(count))
+
+
+def _checked_answer(explainer: Explainer, game: Game, budget: int, seed: int) -> Explanation:
     answer, n = _seeded_answer(explainer, game, budget, seed), game.n_features
     if not isinstance(answer, Explanation):
         return Explanation(scores=_checked_scores(answer, n))

@@ -1,6 +1,8 @@
 """A game in which other words take the place of those removed."""
 
 import zlib
+from collections import Counter
+from copy import copy
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ REMEMBERED = 100_000
 
 
 class FilledGame(Game):
-    """A row without a draw number gets one from its mask, so that it always has one answer.
+    """A row without a draw number gets one from its mask and from how often that has been asked.
 
     Rows of a call that share a number are filled in together, around the words that all keep.
     """
@@ -33,11 +35,22 @@ class FilledGame(Game):
         super().__init__(model, tokens, instance=instance, target=target)
         self.removal, self._fill = filler.removal, filler.bind(self.tokens, seed)
         self._filled: dict[tuple[bytes, int, bool], list[str]] = {}
+        self._asked = Counter[int]()
+
+    def anew(self) -> "FilledGame":
+        """For another explainer, which then finds the fill-ins of the masks that it shares."""
+        other = copy(self)
+        other._asked = Counter()
+        return other
+
+    def _draw(self, key: bytes) -> int:
+        self._asked[code := zlib.crc32(key)] += 1
+        return zlib.crc32(self._asked[code].to_bytes(4), code)
 
     def answer(self, rows: Masks, draws: Draws | None, *, classes: bool) -> Floats:
         contexts, differ = rows, draws is None
         if draws is None:
-            draws = np.array([zlib.crc32(key) for key in row_keys(rows).tolist()], np.int64)
+            draws = np.array(list(map(self._draw, row_keys(rows).tolist())), np.int64)
         numbers, which = np.unique(draws.astype(np.int64), return_inverse=True)
         if not differ:
             shared = np.ones((len(numbers), self.n_features), bool)

@@ -69,6 +69,7 @@ class Saliency(_Gradient):
     specification = _claims(
         "Saliency: the size of the gradient at each word vector.",
         "It has no sign, and measures tiny changes, not removal.",
+        signed=False,
     )
 
     def attribute(self, view: Differentiable, inputs: "Tensor", rng: Any) -> tuple["Tensor", int]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from explaincheck.game import Differentiable, Draws, Floats, Game, Masks, row_keys
 from explaincheck.text.passage import Passage
@@ -15,7 +16,7 @@ Memory = dict[bytes, float]
 class Grouped(Game):
     """Feature `owners[i]` of this game decides whether feature i of `whole` is kept.
 
-    Games that share a `memory` ask the model about no row twice.
+    Games that share a `memory` ask the model about no row twice, unless removal is random.
     """
 
     def __init__(
@@ -29,7 +30,7 @@ class Grouped(Game):
     def answer(self, rows: Masks, draws: Draws | None, *, classes: bool) -> Floats:
         whole, memory, before = self._whole, self._memory, self._whole.model_calls
         rows = rows[:, self._owners]
-        if memory is None or draws is not None or classes:
+        if memory is None or self.is_random or classes:
             values = whole.answer(rows, draws, classes=classes)
         else:
             keys = row_keys(rows).tolist()
@@ -43,6 +44,10 @@ class Grouped(Game):
 
     def outputs(self, masks: Masks) -> Floats:
         return self._whole.outputs(masks[:, self._owners])
+
+    def pieces(self) -> tuple[Passage, NDArray[np.intp]]:
+        tokens, owners = self._whole.pieces()
+        return tokens, self._owners[owners]
 
     def differentiable(self) -> Differentiable:
         view = self._whole.differentiable()

@@ -48,4 +48,4 @@ class Invase(Learned):
         return train_actor(texts, outputs, words, rng, **self.options.model_dump())
 
     def explain(self, game: Game, budget: int, rng: np.random.Generator) -> Explanation:
-        return Explanation(subset=np.flatnonzero(self.logits(game) > 0).tolist())
+        return Explanation(subset=np.flatnonzero(self.logits(game, np.maximum) > 0).tolist())

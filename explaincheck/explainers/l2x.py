@@ -23,6 +23,7 @@ class L2X(Learned):
         limits="K is the same for every text. It learns what correlates with the model's output, "
         "which need not be what the model uses.",
         uses_budget=False,
+        signed=False,
         libraries=("torch",),
     )
 
@@ -50,4 +51,6 @@ class L2X(Learned):
 
     def explain(self, game: Game, budget: int, rng: np.random.Generator) -> Floats:
         """The chance of each token to be drawn. Unlike logits, these rank by absolute value."""
-        return np.asarray(special.softmax(self.logits(game)) if game.n_features else [], float)
+        return np.asarray(
+            special.softmax(self.logits(game, np.logaddexp)) if game.n_features else [], float
+        )

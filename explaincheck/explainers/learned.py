@@ -40,5 +40,8 @@ class Learned(Explainer):
         self._vocabulary = Vocabulary(json.loads(state["words"].tobytes()))
         self._scorer = Scorer.restore({k: v for k, v in state.items() if k != "words"})
 
-    def logits(self, game: Game) -> Floats:
-        return self._scorer.logits(self._vocabulary.encode(game.tokens))
+    def logits(self, game: Game, joining: np.ufunc) -> Floats:
+        """The network knows single tokens, whose logits are joined for a larger unit."""
+        (tokens, owners), logits = game.pieces(), np.full(game.n_features, -np.inf)
+        joining.at(logits, owners, self._scorer.logits(self._vocabulary.encode(tokens)))
+        return logits

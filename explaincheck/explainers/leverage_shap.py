@@ -39,6 +39,8 @@ class LeverageShap(Explainer):
         drawn = draw_pairs(n, max(0, budget // 2 - 1), rng)
         masks = np.vstack([np.ones(n, bool), drawn.masks])
         kept, removed = game(np.vstack([masks, ~masks])).reshape(2, -1)
+        if game.is_random:  # a pair that was drawn is then no more certain than the others
+            drawn = drawn._replace(chances=0 * drawn.chances)
         scores, errors = _estimate(2.0 * masks - 1, kept - removed, drawn)
         if len(drawn.masks) <= n:
             return Explanation(scores, notes=(UNDERDETERMINED,))

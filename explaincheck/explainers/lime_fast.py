@@ -27,7 +27,7 @@ class LimeFast(Explainer):
         n = game.n_features
         if not n:
             return Explanation(np.zeros(0))
-        if 2**n <= budget:
+        if 2**n <= budget and not game.is_random:
             masks = np.vstack([all_masks(size, n) for size in range(n + 1)])
             # How often the library's sampler would draw each, on average.
             by_size = [(budget - 1) / n / comb(n, size) for size in range(n)]

@@ -54,7 +54,7 @@ def merge(
     The significance rule searches with the whole budget, in several repeats whose gains it tests.
     """
     claims, notes = explainer.specification, dict[str, None]()
-    repeats = REPEATS if rule == "significant" and claims.uses_budget else 1
+    repeats = REPEATS if rule == "significant" and (claims.uses_budget or game.is_random) else 1
     share = round(budget * SEARCH_SHARE) if repeats == 1 else budget // repeats
     memory: Memory = {}
 
@@ -78,7 +78,9 @@ def merge(
         owners = [n for word in range(len(heads)) for n, u in enumerate(found.units) if word in u]
         scores = scores_of(owners, units.tokens, budget, repeats)
         # The search has estimated the same scores from other samples.
-        weight = 0 if rough or 2**units.n_features <= budget else SEARCH_SHARE
+        weight = (
+            0 if rough or (2**units.n_features <= budget and not game.is_random) else SEARCH_SHARE
+        )
         found = found._replace(scores=(scores + weight * found.scores) / (1 + weight))
     return found._replace(notes=tuple(notes))
 

@@ -1,6 +1,6 @@
 """How a game is set up for an explainer: the removal of words, and the units that it scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +51,10 @@ class Setup(BaseModel):
     def needs_tree(self, claims: Specification) -> bool:
         return claims.uses_tree or self.units == DEPENDENCY
 
+    def removal_for(self, claims: Specification, usual: Removal) -> AnyRemoval:
+        """A gradient method removes no word."""
+        return self.removal if self.removal and claims.needs == "predictions" else usual
+
     def refusal(self, claims: Specification, *, has_texts: bool) -> str | None:
         if self.removal == "sample" and not has_texts:
             return "--removal sample draws words from other texts, and none were given"
@@ -64,7 +68,7 @@ class Setup(BaseModel):
         self, claims: Specification, usual: Removal, texts: Callable[[], Sequence[Passage]]
     ) -> "Player":
         """`usual` is the removal of the test or the model, and `texts` the data to draw from."""
-        removal = self.removal or usual
+        removal = self.removal_for(claims, usual)
         filler: Filler | None = None
         if removal == "delete" or removal == "occlude":
             usual = removal
@@ -131,6 +135,13 @@ class Player:
     def features(self, passage: Passage, *, cut: bool = False) -> tuple[Units, Tree | None]:
         tree = self.parser.parse(passage, cut=cut) if self.parser else None
         return tree.words if tree else units_of(passage, self.units), tree
+
+    def too_long(self, claims: Specification, passages: Iterable[Passage]) -> str | None:
+        if (most := claims.max_features) is None:
+            return None
+        if (longest := max(len(self.features(one, cut=True)[0]) for one in passages)) <= most:
+            return None
+        return f"it takes at most {most} features, and one of the texts has {longest}"
 
     def explain(self, explainer: Explainer, whole: Game, budget: int, seed: int) -> Answer:
         """For a text of a dataset, which may have been cut."""

@@ -40,6 +40,7 @@ _WRITTEN = (
     "store/",
     "runs/",
     "audits/",
+    "tunings/",
     "mlflow.db*",
     "mlartifacts/",
     ".explaincheck/",

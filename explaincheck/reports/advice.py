@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from explaincheck.evaluation.cases import Reliance, Sample
 from explaincheck.evaluation.measuring import Appraisal
 from explaincheck.evaluation.metrics import TITLES
-from explaincheck.evaluation.sheet import Recommendation
+from explaincheck.evaluation.sheet import RANDOM, Recommendation
 from explaincheck.reports.wording import (
     amount,
     counted,
@@ -52,11 +52,12 @@ def _choice(
         yield f"Use {best}: it beats {'a random order' if alone else 'each of the others'}."
     value = metric_value(estimate.value, found.metric)
     yield (
-        f"On {counted(found.instances, 'text')} its {TITLES[found.metric].lower()} is "
+        f"On {counted(estimate.n, 'text')} its {TITLES[found.metric].lower()} is "
         f"{value} (95% interval {metric_range(estimate, found.metric)}), and it "
         f"comes first in {percent(100 * found.first_place[best])} of resamples of the texts."
     )
     own = [c for c in comparisons if c.metric == found.metric and best in (c.first, c.second)]
+    own = [c for c in own if {c.first, c.second} <= {*found.first_place, RANDOM}]
     closest = min(own, key=lambda one: abs(one.difference.value))
     sign, rival = (1, closest.second) if closest.first == best else (-1, closest.first)
     low, high = sorted(sign * end for end in (closest.difference.low, closest.difference.high))

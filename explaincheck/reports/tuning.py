@@ -6,11 +6,13 @@ from typing import Any
 
 import yaml
 
+from explaincheck.evaluation.cases import Sample
 from explaincheck.reports.line_plots import STYLES, Style, cost_plot
 from explaincheck.reports.pages import TITLES, framed, render_page
-from explaincheck.reports.wording import amount, metric_range
+from explaincheck.reports.wording import amount, metric_range, percent
 from explaincheck.storage import Record, Versioned
 from explaincheck.verification.intervals import Estimate
+from explaincheck.verification.sanity_test import Manifest
 
 
 class Setting(Record):
@@ -27,7 +29,8 @@ class Setting(Record):
 class Confirmation(Record):
     """On instances that the sweep did not see."""
 
-    confirmed: bool
+    # None if the best setting itself is recommended.
+    confirmed: bool | None
     settings: list[Setting]
     # How much worse the library's defaults are than the recommended setting.
     gain: Estimate | None
@@ -47,12 +50,17 @@ class Tuning(Versioned):
     entry: dict[str, Any]
     # None if no instance was left to confirm on.
     confirmation: Confirmation | None
+    # What the test cannot show.
+    caveat: str | None
 
     def params(self) -> str:
         """The entry for params.yaml, which `--explainer tuned` then names."""
         return yaml.safe_dump({"explain": {"custom": {"tuned": self.entry}}}, sort_keys=False)
 
-    def advice(self) -> Iterator[str]:
+    def advice(self) -> list[str]:
+        return [*self._findings(), *filter(None, [self.caveat])]
+
+    def _findings(self) -> Iterator[str]:
         yield f"Use {self.explainer} with {self.recommended}."
         if self.recommended == self.best:
             yield f"It is the best, and no cheaper one is surely within {self.margin:g}."
@@ -98,6 +106,20 @@ class Tuning(Versioned):
             legend = list(zip(STYLES, names[start:], strict=False))
             points = [(style, sorted(lines[name], key=lambda p: p[0])) for style, name in legend]
             yield cost_plot(points, TITLES[self.metric], f"sweep-{start}"), legend
+
+
+def caveat_on(test: Manifest | Sample, proven: bool, *, free_pass: bool) -> str | None:
+    if isinstance(test, Sample):
+        return None
+    if free_pass:
+        return "A gradient method passes the ranking test for free. Tune it with --model."
+    if proven:
+        return None
+    failing = percent(100 * test.failing_cancellation / test.instances)
+    return (
+        f"These errors are only apparent, and {failing} of the instances fail the cancellation "
+        "check. With --testbed contextual they are proven."
+    )
 
 
 def _ranged(estimate: Estimate) -> str:

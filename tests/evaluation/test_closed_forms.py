@@ -171,3 +171,23 @@ def test_tuning_takes_the_cheapest_setting_that_is_surely_within_the_margin():
 def test_bad_input_is_named(data, arguments, message):
     with pytest.raises(InputError, match=message):
         evaluate(data, MODEL, **arguments)
+
+
+@pytest.mark.parametrize("name", ["leave-one-out", "sis"])
+def test_a_number_that_the_text_lowers_is_judged_as_one_that_it_raises(name):
+    falling = linear_model({word: -weight for word, weight in WEIGHTS.items()}, 0.2)
+    up, down = (values(evaluate([TEXT], model, name).results[0]) for model in (MODEL, falling))
+    assert down == pytest.approx(up)
+
+
+def test_an_explainer_that_mostly_fails_is_left_out_of_the_advice():
+    def fussy(game, budget, rng):
+        return exact(game, budget, rng) if game.tokens[0] == "a" else []
+
+    found = evaluate(
+        texts(30), MODEL, ["leave-one-out", fussy], settings={"evaluate.exact_limit": 0}
+    )
+    advice = found.tests[0].recommendation
+    assert (advice.explainer, advice.instances) == ("leave-one-out", 30) and found.results[
+        1
+    ].unscored > 20

@@ -15,6 +15,7 @@ from explaincheck.errors import ExplainerError, ModelError
 from explaincheck.explainers.base import Explainer, Explanation, Training
 from explaincheck.explainers.contract import refusal_of, run_explainer
 from explaincheck.explainers.controls import Oracle
+from explaincheck.explainers.grouping import grouped
 from explaincheck.explainers.registry import BUILT_IN, Reference, find_explainer
 from explaincheck.game import Game
 
@@ -234,3 +235,12 @@ for _ in range(2):
 def test_the_oracle_refuses_to_guess():
     with pytest.raises(ExplainerError, match="only inside a sanity test"):
         run_explainer(Oracle(), additive_game([1]), 1, 0)
+
+
+def test_a_learnt_explainer_scores_a_unit_by_its_tokens():
+    game = Game(random_testbed("sealed"), random_tokens(6))
+    units = grouped(Game(game.model, game.tokens), [[0, 1], [2, 3], [4, 5]])
+    assert explain("l2x", units).scores == pytest.approx(
+        explain("l2x", game).scores.reshape(3, 2).sum(1)
+    )
+    assert set(explain("invase", units).subset) == {p // 2 for p in explain("invase", game).subset}

@@ -72,9 +72,13 @@ def test_equal_draws_give_equal_fill_ins_and_no_batch_changes_one(masked_bert, r
     game([[1, 1, 0, 0], [1, 0, 0, 0]], [7, 7])
     one, other = sorted((text.split() for text in model.seen[-2:]), key=lambda t: t[1] != "k2")
     assert (one[:2], one[2:]) == (["k1", "k2"], other[2:]) and other[1] in (*WORDS, "!")
-    masks = random_masks(40, 4)
+    masks = np.unique(random_masks(40, 4), axis=0)
     alone = [FilledGame(model, passage, filler, 0)([mask])[0] for mask in masks]
-    assert game(masks).tolist() == alone != FilledGame(model, passage, filler, 1)(masks).tolist()
+    assert (
+        game.anew()(masks).tolist()
+        == alone
+        != game.anew()(np.vstack([masks, masks]))[len(masks) :].tolist()
+    )
 
 
 @pytest.mark.parametrize("second", [None, "the plots"])
@@ -100,3 +104,29 @@ def test_what_cannot_fill_in_is_refused(bert):
         explain("a b", linear_model({}), "ime", removal="sample")
     with pytest.raises(InputError, match="no masked language model"):
         explain("a b", linear_model({}), "lime", removal="lm", language_model=bert)
+
+
+DATA = [" ".join(random_tokens(6, seed)) for seed in range(200)]
+ADDITIVE = linear_model(dict(zip(WORDS, np.linspace(-1, 1, len(WORDS)), strict=True)))
+
+
+@pytest.mark.parametrize("name", ["leverage-shap", "shap", "shap-fast", "lime", "lime-fast", "ime"])
+def test_more_samples_average_over_more_fill_ins(name):
+    def spread(samples):
+        found = [
+            explain(
+                "x y z", ADDITIVE, name, removal="sample", data=DATA, samples=samples, seed=seed
+            )
+            for seed in range(5)
+        ]
+        assert all(unit.standard_error != 0 for one in found for unit in one.units)
+        return np.std([[unit.score for unit in one.units] for one in found], axis=0).mean()
+
+    assert spread(1000) < spread(20) / 3
+
+
+def test_one_draw_is_never_called_exact():
+    found = explain(
+        "x y z", ADDITIVE, ["exact-shapley", "minimal-subsets"], removal="sample", data=DATA
+    )
+    assert found.findings is None and all("noisy" in one.notes[0] for one in found.explanations)
