@@ -6,12 +6,12 @@ import os
 import shutil
 import uuid
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, WrapValidator
 
 from explaincheck.errors import InputError
 
@@ -31,6 +31,18 @@ class Versioned(Record):
 
 
 R = TypeVar("R", bound=BaseModel)
+
+
+def _or_none(value: object, validate: Callable[[object], object]) -> object:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+T = TypeVar("T")
+# For a field that is newer than its file's format, whose name users may have put to another use.
+Lenient = Annotated[T | None, WrapValidator(_or_none)]
 
 
 def _partial(path: Path) -> Path:

@@ -23,6 +23,7 @@ from explaincheck.tasks.entries import (
     Entry,
     Ready,
     ReadySample,
+    ReadyTest,
     portable_of,
 )
 from explaincheck.tasks.explaining import Explaining, Fitting, Probing
@@ -106,13 +107,16 @@ def explain(
         return run.store.obtain(artifact, build)
 
     made = attribute("attributions", place, entry)
+    budgets = []
+    if isinstance(test, ReadyTest) and not refusal:
+        # A test may be older than its excerpts, and then has no exact answer to probe with.
+        exact = test.manifest.with_shapley or test.manifest.excerpt_tokens
+        budgets = (
+            probe_budgets(run, test.manifest.proven, explainer, manifest.removal) if exact else []
+        )
     probes = [
         attribute("probe", f"{place}.at{budget}", entry.model_copy(update={"samples": budget}))
-        for budget in (
-            []
-            if refusal or isinstance(test, ReadySample)
-            else probe_budgets(run, test.manifest.proven, explainer)
-        )
+        for budget in budgets
     ]
     return [*filter(None, [fitted]), *probes, made]
 
@@ -129,11 +133,13 @@ def is_plain(setup: Setup, reference: Reference, removal: str) -> bool:
     return same and not reference.specification.uses_tree
 
 
-def probe_budgets(run: RunContext, proven: bool, explainer: PlannedExplainer) -> list[int]:
+def probe_budgets(
+    run: RunContext, proven: bool, explainer: PlannedExplainer, removal: str
+) -> list[int]:
     """On a proven test, the attributions themselves are the curve's last point."""
     if not run.settings.explain.curve or explainer.recorded or explainer.name in CONTROLS:
         return []
-    if not is_plain(explainer.setup, explainer.reference, run.settings.test.removal):
+    if not is_plain(explainer.setup, explainer.reference, removal):
         return []
     uses_budget = explainer.reference.specification.uses_budget
     budgets = budgets_for(explainer.samples) if uses_budget else [explainer.samples]

@@ -95,7 +95,7 @@ class Explaining(_WithExplainer):
             return storage.json_line(Attribution(id=instance.id, error="no exact answer")).encode()
         seed, explainer = derive_seed(self.seed, instance.id, self.reference.method), self.explainer
         if isinstance(explainer, Oracle):
-            explainer = Oracle(instance.relevant, instance.shapley)
+            explainer = Oracle(instance.relevant, instance.shapley, instance.selected)
         game = self.player.game(self.model, passage, seed, instance.id)
         answer, usual = self.player.explain(explainer, game, self.budget, seed), self.usual_removal
         return _line(

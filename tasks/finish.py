@@ -13,7 +13,7 @@ from explaincheck.reports.evaluation import Evaluated
 from explaincheck.reports.verify import Provenance, render_report
 from explaincheck.source_code import package_digest
 from explaincheck.tasks.context import RunContext
-from explaincheck.tasks.entries import samples
+from explaincheck.tasks.entries import entries_on, ready_tests, samples
 from explaincheck.tasks.gate import run_gate
 from explaincheck.tasks.history import trend
 from explaincheck.tasks.resolve import resolve
@@ -41,7 +41,15 @@ def problems_of(made: Sequence[Made], error_budget: float) -> list[str]:
             )
         if result.explainer == "oracle" and (e := result.estimate("pct_misrank")) and e.value:
             problems.append(f"The oracle errs on {name}, so that test is at fault.")
-    return problems
+    entries = [entry for test in ready_tests(made) for entry, _ in entries_on(test, made)]
+    ran = {entry.name for entry in entries if not entry.refusal}
+    # How long the texts are is not known before the run, as other refusals are.
+    limited = {
+        e.name: e for e in entries if e.reference.specification.max_features and not e.recorded
+    }
+    return problems + [
+        f"{n} ran on no test: {e.refusal}." for n, e in limited.items() if n not in ran
+    ]
 
 
 def finish(run: RunContext, made: Sequence[Made], run_id: str, started: datetime) -> RunRecord:

@@ -190,7 +190,7 @@ def _probing(
     pending: int,
 ) -> Iterator[Step]:
     """Timed on whole texts, which is too much for excerpts."""
-    for budget in probe_budgets(run, proven, explainer):
+    for budget in probe_budgets(run, proven, explainer, run.settings.test.removal):
         probe = replace(explainer, name=f"{explainer.name}.at{budget}", samples=budget)
         each = trials.explaining(kind, probe) if pending else 0
         seconds = each and each * pending

@@ -60,6 +60,8 @@ class Chosen:
         return self.setup.ready(self.explainer.specification, usual_removal(model), texts)
 
     def fit(self, training: Training, seed: int) -> None:
+        if not training.texts:
+            raise InputError(f"{self.name} learns from other texts, and none has a token.")
         derived = derive_seed(seed, "fit", self.method)
         with seeded_globals(derived):
             self.explainer.restore(self.explainer.fit(training, np.random.default_rng(derived)))

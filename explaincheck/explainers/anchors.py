@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 from scipy import special
 
+from explaincheck.errors import ExplainerError
 from explaincheck.explainers.base import (
     TOLERANCE,
     UNDERDETERMINED,
@@ -42,6 +43,8 @@ class Anchors(Explainer):
     def explain(self, game: Game, budget: int, rng: np.random.Generator) -> Explanation:
         if budget < LEAST_BUDGET and game.n_features:
             return Explanation(subset=[], notes=(UNDERDETERMINED,))
+        if game.n_outputs > 1 and game.classes_of([[1] * game.n_features])[0] != game.target:
+            raise ExplainerError("An anchor holds the predicted class, and another was asked for.")
         anchor, batch = np.zeros(game.n_features, bool), min(BATCH, budget // 8)
         seen, held = np.zeros((0, game.n_features), bool), np.zeros(0, bool)
 

@@ -21,10 +21,13 @@ class Oracle(Explainer):
     )
 
     def __init__(
-        self, relevant: Sequence[int] = (), shapley: Sequence[float] | None = None
+        self,
+        relevant: Sequence[int] = (),
+        shapley: Sequence[float] | None = None,
+        selected: Sequence[int] = (),
     ) -> None:
         super().__init__()
-        self._relevant, self._shapley = list(relevant), shapley
+        self._relevant, self._shapley, self._selected = list(relevant), shapley, list(selected)
 
     def explain(self, game: Game, budget: int, rng: np.random.Generator) -> Floats:
         if not self._relevant:
@@ -33,6 +36,8 @@ class Oracle(Explainer):
         # A relevant token's Shapley value could cancel to zero, and so tie with unselected ones.
         least = 1.0 if self._shapley is None else np.finfo(float).tiny
         scores[self._relevant] = np.where(scores[self._relevant], scores[self._relevant], least)
+        # Under a lower threshold, any selected token may be relevant.
+        scores[[p for p in self._selected if not scores[p]]] = np.finfo(float).tiny
         return scores
 
 

@@ -140,6 +140,8 @@ class DeepShap(_Gradient):
             view = Game(training.model, training.texts[row], training.removal).differentiable()
             vectors.append(view.inputs.detach()[0].cpu().numpy()[view.owners >= 0])
             training.model_calls += 1
+        if not sum(map(len, vectors)):
+            raise InputError("The model reads no word of the texts that deepshap learns from.")
         return {"background": rng.permutation(np.concatenate(vectors))[:BACKGROUND_VECTORS]}
 
     def restore(self, state: State) -> None:

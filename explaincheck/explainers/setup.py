@@ -13,6 +13,7 @@ from explaincheck.explainers.contract import run_explainer
 from explaincheck.explainers.filled_game import FilledGame
 from explaincheck.explainers.grouping import Grouped, grouped
 from explaincheck.explainers.merging import Attempt, Rule, merge
+from explaincheck.explainers.subset_table import too_large
 from explaincheck.game import AnyRemoval, Floats, Game, Model, Removal
 from explaincheck.models.filling import DataSample, Filler
 from explaincheck.models.language_model import LanguageModel
@@ -141,7 +142,7 @@ class Player:
             return None
         if (longest := max(len(self.features(one, cut=True)[0]) for one in passages)) <= most:
             return None
-        return f"it takes at most {most} features, and one of the texts has {longest}"
+        return too_large(longest, most)
 
     def explain(self, explainer: Explainer, whole: Game, budget: int, seed: int) -> Answer:
         """For a text of a dataset, which may have been cut."""

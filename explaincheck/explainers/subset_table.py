@@ -26,7 +26,7 @@ def table_of(game: Game) -> Floats:
 
 def too_large(features: int, most: int = MAX_FEATURES) -> str:
     return (
-        f"it takes at most {most} features, and this text has {features}. Use larger units "
+        f"it takes at most {most} features, and a text has {features}. Use larger units "
         "(--units sentence), a shorter text, or an estimator: leverage-shap for Shapley values, "
         "and sis for sufficient subsets"
     )

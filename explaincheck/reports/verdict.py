@@ -17,7 +17,7 @@ from explaincheck.verification.metrics import RANKING
 from explaincheck.verification.result import Agreement, ExplainerResult, TestResult
 
 RANDOM = "random"
-Outcome = Literal["proven", "apparent", "none-found", "unjudged", "free-pass"]
+Outcome = Literal["proven", "apparent", "none-found", "unjudged", "free-pass", "short"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Statement:
     free_pass: bool = False
     # True where the explainer's own removal or units void the test's proof.
     doubted: bool = False
+    # Its subsets may not give the prediction; where that is unknown, they miss relevant words.
+    falls_short: bool = False
 
     @property
     def proven(self) -> bool:
@@ -67,12 +69,13 @@ def overview(judgements: Sequence[Judgement]) -> str:
         "untried": [],
         "unjudged": [],
         "free-pass": [],
+        "short": [],
     }
     names["apparent"] = [one.explainer for one in judgements if _erred(one.apparent)]
     for one in judgements:
         erred = _erred(one.proven)
         group = "untried" if erred is None else "erred" if erred else "clear"
-        names[one.outcome if one.outcome in ("unjudged", "free-pass") else group].append(
+        names[one.outcome if one.outcome in ("unjudged", "free-pass", "short") else group].append(
             one.explainer
         )
     sentences = {
@@ -81,6 +84,7 @@ def overview(judgements: Sequence[Judgement]) -> str:
         "apparent": "Apparent errors, which may be the test's own, were seen for {}.",
         "untried": "Nothing is proven about {}: that takes a result on a sealed testbed.",
         "free-pass": "The ranking test cannot judge {}: behind a selection, gradients cannot err.",
+        "short": "The subsets of {} hold no wrong word, but do not always hold enough.",
         "unjudged": "There is no result for {}.",
     }
     told = [text.format(listed(names[group])) for group, text in sentences.items() if names[group]]
@@ -136,6 +140,9 @@ def _judgement(explainer: str, statements: Sequence[Statement]) -> Judgement:
     if any(one.free_pass for one in statements) and not _erred(statements):
         headline = "Passes the ranking test for free, which is no evidence."
         return Judgement(explainer, "free-pass", headline, proven, apparent)
+    if any(one.falls_short for one in statements) and not _erred(statements):
+        headline = "Its subsets do not always hold enough."
+        return Judgement(explainer, "short", headline, proven, apparent)
     return Judgement(explainer, *_headline(_erred(proven), _erred(apparent)), proven, apparent)
 
 
@@ -156,12 +163,12 @@ def _statement(test: TestResult, result: ExplainerResult) -> Statement:
     if errors is None:
         return Statement(test, f"No result for any of {counted(test.instances, 'instance')}.", [])
     instances, level = counted(errors.n, "instance"), confidence(test)
-    # A minimal subset may rightly leave out a relevant word, and then ties with the unused ones.
-    only_ties = result.avg_held is not None and not result.avg_held.value
-    if errors.value and only_ties:
+    if holding := result.pct_holding:
+        # A minimal subset may rightly leave out a relevant word, and then ties with unused ones.
         finding = (
-            f"Holds no unselected word in {instances}. It leaves out a relevant one, which counts "
-            f"as a tie, for an error rate of {_with_range(errors, 'pct_misrank')}."
+            f"Holds an {'unused' if result.proven else 'unselected'} word in "
+            f"{_with_range(holding, 'pct_holding')} of {instances}. With the ties that leaving out "
+            f"a relevant word makes, its error rate is {_with_range(errors, 'pct_misrank')}."
         )
     elif errors.value:
         verb = "Ranks an unused" if result.proven else "Ranks an unselected"
@@ -181,8 +188,9 @@ def _statement(test: TestResult, result: ExplainerResult) -> Statement:
     ]
     if result.unscored:
         details.insert(0, f"This leaves out {counted(result.unscored, 'unscored instance')}.")
-    erred = errors.value > 0 and not only_ties
-    return Statement(test, finding, details, erred, result.free_pass, result.proven is False)
+    erred, lacking = (holding or errors).value > 0, result.pct_insufficient or result.avg_missed
+    doubted, short = result.proven is False, bool(lacking and lacking.value)
+    return Statement(test, finding, details, erred, result.free_pass, doubted, short)
 
 
 def _proven_details(result: ExplainerResult) -> Iterator[str]:

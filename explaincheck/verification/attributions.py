@@ -13,7 +13,7 @@ from explaincheck.explainers.base import Explainer
 from explaincheck.explainers.contract import is_mask
 from explaincheck.explainers.merging import REPEATS
 from explaincheck.explainers.setup import Answer
-from explaincheck.game import Floats
+from explaincheck.game import AnyRemoval, Floats
 
 
 class Attribution(storage.Record):
@@ -25,12 +25,12 @@ class Attribution(storage.Record):
     scores: list[float] | None = None
     subset: list[StrictInt] | None = None
     # Several subsets that each suffice. They rank tokens as their union, which is `subset`.
-    subsets: list[list[StrictInt]] | None = None
-    standard_errors: list[float] | None = None
+    subsets: storage.Lenient[list[list[StrictInt]]] = None
+    standard_errors: storage.Lenient[list[float]] = None
     # Groups of positions that were scored as one. Their tokens share that score evenly.
-    units: list[list[StrictInt]] | None = None
+    units: storage.Lenient[list[list[StrictInt]]] = None
     # How the explainer removed words, where that is not as the test does.
-    removal: str | None = None
+    removal: storage.Lenient[AnyRemoval] = None
     error: str | None = None
     model_calls: int | None = None
     notes: list[str] | None = None
@@ -39,7 +39,9 @@ class Attribution(storage.Record):
     @classmethod
     def _union_of_subsets(cls, row: Any) -> Any:
         with suppress(AttributeError, TypeError):  # the fields' own checks name these faults
-            if row.get("subsets") and row.get("subset") is None:
+            if row.get("subsets") and all(
+                row.get(k) is None for k in ("subset", "scores", "error")
+            ):
                 return row | {"subset": sorted(set().union(*row["subsets"]))}
         return row
 
@@ -47,10 +49,6 @@ class Attribution(storage.Record):
     def _one_answer(self) -> Self:
         if [self.scores, self.subset, self.error].count(None) != 2:
             raise ValueError('a row needs exactly one of "scores", "subset" and "error"')
-        if self.subsets is not None and (
-            not self.subsets or set().union(*self.subsets) != set(self.subset or ())
-        ):
-            raise ValueError('"subsets" needs at least one, and "subset" must be their union')
         return self
 
     @property
@@ -60,7 +58,9 @@ class Attribution(storage.Record):
 
     @property
     def each_subset(self) -> list[list[int]]:
-        return self.subsets or ([] if self.subset is None else [self.subset])
+        if self.subsets and set().union(*self.subsets) == set(self.subset or ()):
+            return [] if self.subset is None else self.subsets
+        return [] if self.subset is None else [self.subset]
 
     def weights(self, tokens: int) -> Floats:
         """One score per token. A subset is ones and zeros."""
@@ -82,7 +82,7 @@ class Attribution(storage.Record):
 
 
 def attribution_of(
-    name: str, answer: Answer, explainer: Explainer, budget: int, removal: str, usual: str
+    name: str, answer: Answer, explainer: Explainer, budget: int, removal: AnyRemoval, usual: str
 ) -> Attribution:
     found, notes = answer.explanation, list(answer.explanation.notes)
     allowed = (

@@ -1,5 +1,6 @@
 """The regression gate: paired tests against a baseline, and absolute ceilings."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -181,11 +182,13 @@ def _within(
     for pairing in pairings:
         if pairing.after is None or not pairing.answers_for(metric):
             continue
-        estimate = pairing.after.score.estimate(metric)
-        # Scores that are all zero have no weight to share out, and must not slip under for that.
-        if estimate or (
-            metric == "pct_unused_weight" and getattr(pairing.after.score, "proven", False)
-        ):
+        score, plain = pairing.after.score, re.sub("_(strict|adjusted)$", "", metric)
+        proven = getattr(score, "proven", False)
+        # Where errors are proven, no token is in doubt.
+        estimate = score.estimate(plain if proven else metric)
+        # Scores that are all zero have no weight to share out, and few instances no strict figure.
+        # Neither may slip through for that.
+        if estimate or plain != metric or (metric == "pct_unused_weight" and proven):
             value = f"{estimate.value:.3g}" if estimate else "undefined"
             checks.append(
                 Check(

@@ -32,6 +32,7 @@ TITLES = {
     "shapley_distance": "Distance from exact Shapley values",
     "avg_missed": "Relevant tokens missed, mean",
     "avg_held": "Unselected tokens held, mean",
+    "pct_holding": "Holds an unselected token, %",
     "pct_insufficient": "Subset does not suffice, %",
     "pct_not_minimal": "Not a minimal sufficient subset, %",
     "subset_distance": "Distance from the nearest minimal subset",
@@ -84,6 +85,7 @@ def instance_metrics(
     if is_subset:
         metrics["avg_missed"] = float((scores[np.unique(instance.relevant)] == 0).sum())
         metrics["avg_held"] = float(scores[unselected].sum())
+        metrics["pct_holding"] = 100.0 * bool(metrics["avg_held"])
     else:
         metrics |= shapley_metrics(scores, instance.shapley)
     return metrics

@@ -58,17 +58,17 @@ class Instance(storage.Record):
     # Exact Shapley values, where the testbed is sealed and the selection is small enough.
     shapley: list[float] | None = None
     # There too, all minimal sufficient subsets, unless they are too many to list.
-    minimal_subsets: list[list[StrictInt]] | None = None
+    minimal_subsets: storage.Lenient[list[list[StrictInt]]] = None
     # Where the testbed is not sealed.
-    excerpt: Excerpt | None = None
+    excerpt: storage.Lenient[Excerpt] = None
     # In a pair, the position at which the second text begins.
-    boundary: StrictInt | None = None
+    boundary: storage.Lenient[StrictInt] = None
     # Unselected tokens that are selected once the selection is gone, and then move the prediction.
-    redundant: list[StrictInt] | None = None
+    redundant: storage.Lenient[list[StrictInt]] = None
     # Those that are selected once the selection is gone, and then give the same prediction.
-    rival: list[StrictInt] | None = None
+    rival: storage.Lenient[list[StrictInt]] = None
     # What the thresholds were held against, so that others can be tried.
-    effects: Effects | None = None
+    effects: storage.Lenient[Effects] = None
 
     @property
     def passage(self) -> Passage:

@@ -63,6 +63,7 @@ class Score(Record):
     shapley_distance: Estimate | None = None
     avg_missed: Estimate | None = None
     avg_held: Estimate | None = None
+    pct_holding: Estimate | None = None
     pct_insufficient: Estimate | None = None
     pct_not_minimal: Estimate | None = None
     subset_distance: Estimate | None = None
@@ -117,6 +118,8 @@ def measure(test: SanityTest, attributions: Path) -> Measurements:
             reasons[row.error or "failed" if row else "no attribution"] += 1
         else:
             weights, is_subset = row.weights(len(instance.tokens)), row.subset is not None
+            if row.removal == (test.manifest.removal if test.manifest else row.removal):
+                row = row.model_copy(update={"removal": None})
             doubt = _doubt(row, test.manifest)
             # The checks and the exact answers hold for single tokens, removed as the test does.
             known = instance.model_copy(update=_UNCHECKED) if row.altered else instance
@@ -195,7 +198,7 @@ def summarise(metric: str, values: Floats, looks: int = 1) -> Estimate | None:
     values = values[~np.isnan(values)]
     if len(values) < (LEAST_STRICT if metric in STRICT else 1):
         return None
-    if metric.startswith(("pct_first", "pct_misrank", "pct_insufficient", "pct_not_minimal")):
+    if metric.startswith("pct_") and metric != "pct_unused_weight":
         return intervals.percentage(values, looks)
     if metric.startswith("avg_"):
         return intervals.count(values, looks)

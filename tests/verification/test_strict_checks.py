@@ -8,6 +8,8 @@ from synthetic import random_masks, random_testbed, random_tokens
 from test_pruning_rules import Rules
 
 from explaincheck import Explanation
+from explaincheck.explainers.contract import run_explainer
+from explaincheck.explainers.controls import Oracle
 from explaincheck.explainers.leave_one_out import LeaveOneOut
 from explaincheck.explainers.setup import Answer
 from explaincheck.explainers.subset_table import minimal_subsets, shapley_values, subset_table
@@ -16,9 +18,10 @@ from explaincheck.reports.strictness import checks_summary
 from explaincheck.reports.verdict import judge_explainers
 from explaincheck.verification.agreement import agreement_of
 from explaincheck.verification.attributions import attribution_of
+from explaincheck.verification.gate import Pairing, judge
 from explaincheck.verification.metrics import subset_metrics
 from explaincheck.verification.pruning import check, examine, make_instance
-from explaincheck.verification.sanity_test import INSTANCES, SanityTest
+from explaincheck.verification.sanity_test import INSTANCES, Instance, SanityTest
 from explaincheck.verification.scoring import score
 
 VALUES = {"great": 0.9, "superb": 0.9, "fine": 0.4, "sweet": 0.3, "sour": -0.3}
@@ -173,3 +176,45 @@ def test_one_huge_unit_scores_as_chance(tmp_path):
     row = attribution_of("r0", answer, LeaveOneOut(), 1, "delete", "delete")
     found = measured(tmp_path, [row.model_dump()]).score
     assert row.scores == [25] * 4 and found.pct_misrank.value == found.chance["pct_misrank"]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"removal": "delete"},
+        {"removal": "mask"},
+        {"units": "logits"},
+        {"standard_errors": 0.1},
+        {"subsets": 3},
+    ],
+)
+def test_a_users_own_field_of_one_of_our_names_changes_nothing(tmp_path, extra):
+    plain, extended = (
+        measured(tmp_path, [{"scores": [1, 0, 2, 0]} | x]).score for x in ({}, extra)
+    )
+    assert extended == plain
+    assert Instance(**instance("a", excerpt="the film", rival="none")) == Instance(**instance("a"))
+
+
+def test_a_subset_is_blamed_for_what_it_holds_and_lacks_and_not_for_its_ties(tmp_path):
+    answers = {"empty": {"subset": []}, "slips": lambda number: {"subset": [0] * (number == 0)}}
+    empty, slips = judge_explainers([scored_test(tmp_path, answers)])
+    assert (empty.outcome, slips.outcome) == ("short", "proven")
+    assert slips.proven[0].finding.startswith("Holds an unused word in 2.5%")
+
+
+@pytest.mark.parametrize(("proven", "passes"), [(True, True), (False, False)])
+def test_no_ceiling_passes_on_a_missing_strict_figure(tmp_path, proven, passes):
+    pairing = Pairing("t", "e", None, measured(tmp_path, [[1, 0, 0, 0]], proven))
+    (_, check) = judge([pairing], 0.05, {}, {"pct_misrank_strict": 5})
+    assert (check.passed, check.explainer) == (passes, "e")
+
+
+def test_the_oracle_is_right_at_every_threshold():
+    game = Game(random_testbed("rcnn"), list("abcd"))
+    assert (run_explainer(Oracle([1], None, [1, 2]), game, 1, 0).scores > 0).tolist() == [
+        0,
+        1,
+        1,
+        0,
+    ]
