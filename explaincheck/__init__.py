@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from explaincheck.lineage.cleaning import gc
     from explaincheck.lineage.loading import load_model
     from explaincheck.models.queries import predict
+    from explaincheck.nle.contradictions import contradict
+    from explaincheck.nle.quality import check_explanations
+    from explaincheck.nle.scores import score_explanations
     from explaincheck.tasks.audit import audit, runs_using
     from explaincheck.tasks.history import compare, load_run, pin, runs
     from explaincheck.tasks.restore import restore
@@ -36,7 +39,9 @@ __all__ = [
     "Specification",
     "audit",
     "benchmark",
+    "check_explanations",
     "compare",
+    "contradict",
     "detect",
     "dry_run",
     "evaluate",
@@ -54,6 +59,7 @@ __all__ = [
     "runs_using",
     "schedule",
     "score",
+    "score_explanations",
     "tune",
     "verify",
 ]
@@ -74,6 +80,9 @@ _HOMES = {
     "lineage.cleaning": ("gc",),
     "lineage.loading": ("load_model",),
     "models.queries": ("predict",),
+    "nle.contradictions": ("contradict",),
+    "nle.quality": ("check_explanations",),
+    "nle.scores": ("score_explanations",),
     "tasks.audit": ("audit", "runs_using"),
     "tasks.history": ("compare", "load_run", "pin", "runs"),
     "tasks.restore": ("restore",),

@@ -8,7 +8,8 @@ from pydantic import StrictBool, StrictFloat, StrictInt, StrictStr, ValidationEr
 
 from explaincheck import storage
 from explaincheck.errors import InputError
-from explaincheck.game import Game, Model, Removal, usual_removal
+from explaincheck.game import Game, Model, Removal
+from explaincheck.models.capabilities import usual_removal
 from explaincheck.models.testbed import Testbed
 from explaincheck.text.passage import Passage
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from explaincheck.game import outputs_of, visible
+from explaincheck.models.capabilities import outputs_of, visible
 from explaincheck.tasks.context import RunContext
 from explaincheck.tasks.portable import WithModel
 from explaincheck.text.dataset import Dataset, Label

@@ -13,9 +13,9 @@ from explaincheck import storage
 from explaincheck.errors import InputError
 from explaincheck.evaluation.cases import Case
 from explaincheck.evaluation.shortcuts import Shortcut, train_copy
-from explaincheck.game import class_number
 from explaincheck.lineage.loading import ModelReference
 from explaincheck.lineage.store import Cost, Made, wanted
+from explaincheck.models.capabilities import class_number
 from explaincheck.models.classifier import Classifier
 from explaincheck.models.training.fine_tuning import Tuning
 from explaincheck.tasks.cluster import value_of

@@ -10,11 +10,11 @@ from explaincheck.explainers.contract import refusal_of
 from explaincheck.explainers.controls import CONTROLS
 from explaincheck.explainers.registry import Reference, expanded, find_explainer, with_tolerance
 from explaincheck.explainers.setup import Setup
-from explaincheck.game import kind_of
 from explaincheck.libraries import library_versions
 from explaincheck.lineage.loading import find_model
 from explaincheck.lineage.record import RunRecord, read_baseline
 from explaincheck.lineage.workspace import Workspace
+from explaincheck.models.capabilities import kind_of
 from explaincheck.names import check_distinct
 from explaincheck.settings.loading import Flags, load_settings
 from explaincheck.settings.schema import Custom, Settings

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from explaincheck import storage
-from explaincheck.game import Model, outputs_of
+from explaincheck.game import Model
 from explaincheck.lineage.loading import ModelReference
+from explaincheck.models.capabilities import outputs_of
 from explaincheck.models.device import Device
 from explaincheck.models.testbed import Testbed
 from explaincheck.tasks.worker import Job

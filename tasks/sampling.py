@@ -9,8 +9,9 @@ from explaincheck import storage
 from explaincheck.errors import RunError
 from explaincheck.evaluation import cases, shortcuts
 from explaincheck.evaluation.cases import SAMPLE, Case, Reliance
-from explaincheck.game import Game, Removal, class_number
+from explaincheck.game import Game, Removal
 from explaincheck.lineage.store import Cost, Made, wanted
+from explaincheck.models.capabilities import class_number
 from explaincheck.settings.schema import Evaluate
 from explaincheck.source_code import code_digest
 from explaincheck.tasks.context import RunContext

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from explaincheck.cli import checking, explaining, lineage, own_model, pipeline
+from explaincheck.cli import checking, explaining, lineage, nle, own_model, pipeline
 from explaincheck.errors import ExplaincheckError, RunError
 
 INTERRUPTED = 130
@@ -40,6 +40,7 @@ for command in (
     checking.bench,
 ):
     app.command()(command)
+app.add_typer(nle.app, name="nle")
 app.command(hidden=True)(pipeline.stage)
 
 

@@ -87,7 +87,7 @@ def tune(
 ) -> None:
     """Find an explainer's cheapest settings that are about as good as its best."""
     arguments = given(locals())
-    from explaincheck.settings.yaml_text import parse_yaml
+    from explaincheck.yaml_text import parse_yaml
 
     arguments["vary"] = {}
     for item in vary or ():

@@ -19,9 +19,10 @@ from explaincheck.explainers.registry import (
     with_tolerance,
 )
 from explaincheck.explainers.setup import Player, Setup
-from explaincheck.game import Model, kind_of, usual_removal
+from explaincheck.game import Model
 from explaincheck.lineage.loading import load_model
 from explaincheck.lineage.workspace import Workspace
+from explaincheck.models.capabilities import kind_of, usual_removal
 from explaincheck.models.function import FunctionModel
 from explaincheck.seeds import derive_seed
 from explaincheck.settings.loading import Flags, load_settings

@@ -14,7 +14,8 @@ from explaincheck.evaluation.faithfulness import Probed, answer_case
 from explaincheck.evaluation.sheet import RANDOM, make_sheet
 from explaincheck.explainers.base import Training
 from explaincheck.explainers.setup import Setup
-from explaincheck.game import Model, class_number
+from explaincheck.game import Model
+from explaincheck.models.capabilities import class_number
 from explaincheck.reports.evaluation import Evaluated, Evaluation, SampleResult
 from explaincheck.settings.schema import Settings
 from explaincheck.text.dataset import Dataset, given_texts, read_pool

@@ -26,7 +26,8 @@ from explaincheck.explainers.grouping import grouped
 from explaincheck.explainers.merging import Rule
 from explaincheck.explainers.setup import Player
 from explaincheck.explainers.subset_table import table_of, too_large
-from explaincheck.game import AnyRemoval, Game, Model, Removal, class_number, unknown_words, visible
+from explaincheck.game import AnyRemoval, Game, Model, Removal
+from explaincheck.models.capabilities import class_number, unknown_words, visible
 from explaincheck.reports.explanation import Explained, Selection, TextExplanation, Unit
 from explaincheck.seeds import derive_seed
 from explaincheck.settings.schema import Tests

@@ -9,7 +9,8 @@ from explaincheck.errors import InputError
 from explaincheck.evaluation.metrics import Convention
 from explaincheck.explainers.leave_one_out import leave_one_out
 from explaincheck.explainers.subset_table import shapley_values, table_of
-from explaincheck.game import Game, Model, Removal, kind_of, unknown_words, visible
+from explaincheck.game import Game, Model, Removal
+from explaincheck.models.capabilities import kind_of, unknown_words, visible
 from explaincheck.seeds import derive_seed
 from explaincheck.text.corpus import TEST
 from explaincheck.text.dataset import Dataset

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from explaincheck.evaluation.cases import Case, Reliance
-from explaincheck.game import Game, Model, Removal, outputs_of
+from explaincheck.game import Game, Model, Removal
+from explaincheck.models.capabilities import outputs_of
 from explaincheck.models.classifier import Classifier
 from explaincheck.models.training.fine_tuning import Lessons, Tuning, fine_tune
 from explaincheck.seeds import derive_rng, derive_seed

@@ -7,7 +7,8 @@ from copy import copy
 import numpy as np
 from numpy.typing import NDArray
 
-from explaincheck.game import Draws, Floats, Game, Masks, Model, distinct_rows, outputs_of, row_keys
+from explaincheck.game import Draws, Floats, Game, Masks, Model, distinct_rows, row_keys
+from explaincheck.models.capabilities import outputs_of
 from explaincheck.models.filling import Filler
 from explaincheck.text.passage import Passage
 

@@ -2,7 +2,7 @@
 
 import yaml
 
-from explaincheck.settings.yaml_text import default_params
+from explaincheck.settings.defaults import default_params
 
 # Each stage's folder under pipeline/, and the stages whose folders it reads.
 FOLDERS = {

@@ -15,9 +15,9 @@ from explaincheck import storage
 from explaincheck.errors import InputError
 from explaincheck.models.recipe import Recipe
 from explaincheck.settings.schema import Custom, Settings
-from explaincheck.settings.yaml_text import parse_yaml
 from explaincheck.text.parsers import is_library
 from explaincheck.text.sources import DEMOS, published_name
+from explaincheck.yaml_text import parse_yaml
 
 PATH_KEYS = (
     "data.source",

@@ -3,9 +3,10 @@ from pathlib import Path
 import pytest
 
 from explaincheck.errors import InputError
+from explaincheck.settings.defaults import default_params
 from explaincheck.settings.loading import Flags, load_settings, parse_assignments
 from explaincheck.settings.schema import Settings
-from explaincheck.settings.yaml_text import MAX_BYTES, MAX_DEPTH, default_params, parse_yaml
+from explaincheck.yaml_text import MAX_BYTES, MAX_DEPTH, parse_yaml
 
 
 @pytest.fixture

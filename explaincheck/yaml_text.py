@@ -1,17 +1,14 @@
-"""Reads YAML within stated limits, and writes the defaults with their comments."""
+"""Reads YAML within stated limits."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
-from pydantic import BaseModel
 
 from explaincheck.errors import InputError
-from explaincheck.settings.schema import Settings
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1 << 20, 32, 100_000
 
@@ -81,18 +78,3 @@ def _check_size(text: bytes | str, place: str) -> None:
                 f"{place} is over the limit of {MAX_DEPTH} levels, {MAX_VALUES:,} values or "
                 f"{MAX_BYTES:,} characters, counting what its aliases stand for."
             )
-
-
-def default_params() -> str:
-    heading = "# The settings of this workspace. Flags override them for one run."
-    return "\n".join([heading, *_lines(Settings(), "")]) + "\n"
-
-
-def _lines(section: BaseModel, indent: str) -> Iterator[str]:
-    for name, field in type(section).model_fields.items():
-        value = getattr(section, name)
-        if isinstance(value, BaseModel):
-            yield from ("", f"{name}:", *_lines(value, "  "))
-        else:
-            shown = yaml.safe_dump([value], default_flow_style=True).strip()[1:-1]
-            yield f"{f'{indent}{name}: {shown}':<32} # {field.description}"
