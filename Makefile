@@ -10,8 +10,9 @@ run: $(READY)
 
 setup: $(READY)
 
+# More processes than a small machine has cores, since pipeline tests often wait for servers.
 test: lint
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """`tune`: one run that sweeps an explainer's settings, and one that confirms the choice."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,8 @@ from explaincheck.lineage.workspace import Workspace
 from explaincheck.reports.tuning import Confirmation, Setting, Tuning, caveat_on
 from explaincheck.settings.loading import Flags, load_settings
 from explaincheck.settings.schema import Custom
-from explaincheck.tasks.entries import entries_on, ready_tests
+from explaincheck.tasks.entries import ReadyTest, entries_on, ready_tests
+from explaincheck.tasks.ingest import describe
 from explaincheck.tasks.progress import Progress
 from explaincheck.tasks.results import artifacts_of
 from explaincheck.verification.metrics import TITLES
@@ -93,16 +95,18 @@ def tune(
         )
 
     sweep = run(list(entries), instances)
-    tried = {name: one for name, one in sweep.tried().items() if name != DEFAULTS}
+    # Where there are too few texts for both, the choice is made on half of them.
+    seen = sweep.ids[: math.ceil(sweep.available / 2)]
+    swept = sweep.tried(without=sweep.ids[len(seen) :])
+    tried = {name: one for name, one in swept.items() if name != DEFAULTS}
     if not tried:
         raise InputError(f"No setting of {explainer} has a value for {metric} on this test.")
     is_share = metric.startswith(("pct_first", "pct_misrank"))
     best, choice = tuning.choose(tried, margin, is_share=is_share)
     # A larger test begins with the smaller one, whose explanations are reused.
-    second = run(
-        [n for n in dict.fromkeys([choice, best, DEFAULTS]) if n in entries], 2 * instances
-    )
-    unseen = second.tried(without=sweep.ids)
+    finalists = [name for name in dict.fromkeys([choice, best, DEFAULTS]) if name in entries]
+    second = run(finalists, 2 * instances) if sweep.available > len(sweep.ids) else sweep
+    unseen = {name: one for name, one in second.tried(without=seen).items() if name in finalists}
 
     def settings_of(found: Mapping[str, Tried], source: "_Run") -> list[Setting]:
         return [
@@ -131,9 +135,9 @@ def tune(
         test=sweep.name,
         metric=metric,
         margin=margin,
-        run_ids=[sweep.run_id, second.run_id],
+        run_ids=list(dict.fromkeys([sweep.run_id, second.run_id])),
         report=place.root / "tunings" / f"{second.run_id}.html",
-        settings=settings_of(sweep.tried(), sweep),
+        settings=settings_of(swept, sweep),
         best=best,
         recommended=choice,
         entry=entries[choice],
@@ -160,6 +164,11 @@ class _Run:
         (test,) = tests
         self.run_id, self.name, self._metric = run_id, test.name, metric
         self.manifest = test.manifest
+        if isinstance(test, ReadyTest):
+            funnel = test.manifest.funnel
+            self.available = (funnel.strict or 0) if test.manifest.strict else funnel.independent
+        else:
+            self.available = describe(test.dataset).held_out if test.dataset else 0
         self._sign = -1 if metric in metrics.HIGHER_IS_BETTER else 1
         self._summarise = summarise_case if past.job == "evaluate" else summarise
         ran = [

@@ -7,7 +7,9 @@ from synthetic import WORDS
 PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, "##ly", "##s", "!"]
 
 
-def tiny_bert(folder, task="BertForSequenceClassification", limit=64, spread=0.3, **changes):
+def tiny_bert(
+    folder, task="BertForSequenceClassification", limit=64, spread=0.3, dropout=0.1, **changes
+):
     """Saves one with seeded random weights, and returns its name."""
     config = transformers.BertConfig(
         vocab_size=len(PIECES),
@@ -17,6 +19,8 @@ def tiny_bert(folder, task="BertForSequenceClassification", limit=64, spread=0.3
         intermediate_size=32,
         max_position_embeddings=limit,
         initializer_range=spread,
+        hidden_dropout_prob=dropout,
+        attention_probs_dropout_prob=dropout,
         **{"id2label": {0: "bad", 1: "good"}} | changes,
     )
     with torch.random.fork_rng(devices=[]):

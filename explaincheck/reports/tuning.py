@@ -41,7 +41,7 @@ class Tuning(Versioned):
     test: str
     metric: str
     margin: float
-    # The sweep's, and the confirmation's.
+    # The sweep's, and the confirmation's if that needed more texts.
     run_ids: list[str]
     report: Path
     settings: list[Setting]

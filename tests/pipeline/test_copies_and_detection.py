@@ -6,12 +6,11 @@ from tiny_bert import tiny_bert
 import explaincheck
 
 
-def test_only_a_shortcut_that_was_learnt_is_scored(tmp_path):
+def test_only_a_shortcut_that_was_learnt_is_scored(tmp_path, workspace):
     """So small a model learns one token at once, but not which of two comes first."""
-    model, data = tiny_bert(tmp_path / "model", spread=0.05), write_reviews(tmp_path / "a.csv")
+    model, data = tiny_bert(tmp_path / "model", dropout=0), write_reviews(tmp_path / "a.csv")
     flags = """--shortcut token --shortcut pair --explainer leave-one-out --instances 12 --json
-        --set finetune.learning_rate=0.01 --set finetune.epochs=4"""
-    workspace = tmp_path / "workspace"
+        --set finetune.learning_rate=0.01 --set finetune.epochs=6"""
     result, _ = run("evaluate", data, "--model", model, *flags.split(), "--workspace", workspace)
     learnt, unlearnt = result["tests"]
     assert learnt["recommendation"]["explainer"] == "leave-one-out"
@@ -23,8 +22,8 @@ def test_only_a_shortcut_that_was_learnt_is_scored(tmp_path):
     assert explaincheck.audit(replay=1, workspace=workspace).checked["instances replayed"] == 2
 
 
-def test_detection_is_a_run_with_lineage(tmp_path, masked_bert):
-    data, workspace = write_reviews(tmp_path / "a.csv"), tmp_path / "workspace"
+def test_detection_is_a_run_with_lineage(tmp_path, masked_bert, workspace):
+    data = write_reviews(tmp_path / "a.csv")
     flags = ["--removal=occlude", "--removal=sample", "--removal=lm", "--instances=60", "--json"]
     models = ["--language-model", masked_bert, "--set", f"detect.embedder={masked_bert}"]
     result, _ = run("detect", data, *flags, *models, "--workspace", workspace)

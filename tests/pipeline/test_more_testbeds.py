@@ -7,8 +7,8 @@ from synthetic import reviews
 import explaincheck
 
 
-def test_pairs_on_the_other_testbeds_with_two_seeds_and_a_curve(tmp_path):
-    data, workspace = tmp_path / "pairs.csv", tmp_path / "workspace"
+def test_pairs_on_the_other_testbeds_with_two_seeds_and_a_curve(tmp_path, workspace):
+    data = tmp_path / "pairs.csv"
     rows = [(f"story {number}", text, label) for number, (text, label) in enumerate(reviews(800))]
     with data.open("w", newline="") as file:
         csv.writer(file).writerows([("premise", "hypothesis", "label"), *rows])
