@@ -97,9 +97,9 @@ def _stanza(language: str) -> _Loaded:
         pipeline = stanza.Pipeline(
             language, processors="tokenize,pos,lemma,depparse", download_method=None, verbose=False
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError):
         raise InputError(
-            f'Stanza has no model for {language} ({str(error)[:100]}). Run `python -c "import '
+            f'Stanza has no model for {language}. Run `python -c "import '
             f"stanza; stanza.download('{language}')\"`, or give trees in CoNLL-U with --parse."
         ) from None
     version = f"Stanza {library_versions(['stanza'])['stanza']}, {language}"
