@@ -75,6 +75,47 @@ detect:
   perturbations: 4               # Of each text, by each removal.
   embedder: 'hf:sentence-transformers/all-MiniLM-L6-v2' # What the detector reads.
 
+nle:
+  models: [bilstm-max, hyp2lbl, hyp2expl, predexpl, explpred-seq2seq, explpred-att, expl2lbl, autoenc] # The kinds that nle train makes.
+  training: null                 # For the attack's reverser. Empty: its data.
+  validation: null               # Empty: held out from training.
+  test: null                     # Empty: held out from training.
+  instances: null                # The most test pairs.
+  profile: small                 # small, or paper for the thesis's.
+  recipe: {}                     # Changes to it, such as {epochs: 8}.
+  sweep: null                    # To choose from: {alpha: [0.3, 0.6]}. Empty: the profile's.
+  seeds: []                      # A model for each. Empty: the run's seed.
+  vectors: null                  # A GloVe file or hf:NAME. Empty: learn.
+  pretrained: 'hf:google/flan-t5-small' # What explpred-hf tunes.
+  pretrained_pairs: null         # The most that it sees.
+
+attack:
+  model: null                    # The target, as --model takes it.
+  reverser: null                 # Empty: a RevExpl is trained.
+  forms: [full]                  # full, thesis, or both at equal calls.
+  context: premise               # What stays fixed: premise or none.
+  rules: null                    # A file of rules. Empty: e-SNLI's.
+  instances: null                # The most pairs, from the first.
+  inputs: 3                      # The most for one statement.
+  calls: null                    # The most inputs that the target gets.
+  insertions: 2                  # Words that are tried in each hypothesis.
+  judge: null                    # An NLI model, for inexact contradictions.
+  judged: 1000                   # The most pairs that it reads.
+  confidence: 0.9                # How sure it must be, both ways.
+
+prompt:
+  text: "Premise: {premise}\nHypothesis: {hypothesis}\nIs this entailment, neutral or contradiction? Give that word, then one short sentence that says why." # For hf: models and endpoints.
+  answer: '(?is)^(?:.*?(?P<label>entailment|neutral|contradiction)\W*)?(?:(?:explanation|because)\W*)?(?P<explanation>[^\n]*)' # Finds the groups label and explanation in the reply.
+  tokens: 60                     # The longest reply.
+
+endpoint:
+  model: default                 # Its name at that address.
+  version: null                  # Answers are reused while this stays. Empty: for one UTC day.
+  timeout: 60                    # Seconds for one reply.
+  retries: 3                     # Further attempts, after growing pauses.
+  per_minute: 600                # The most requests, retries included.
+  at_once: 4                     # Requests that may be open.
+
 run:
   workers: null                  # For a local Ray. Empty: one per core.
   cpus_per_task: 1               # Also the threads that an explainer may use.

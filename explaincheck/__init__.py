@@ -7,10 +7,12 @@ if TYPE_CHECKING:
     from explaincheck.bench.speed import benchmark
     from explaincheck.direct.explanation import explain
     from explaincheck.direct.fine_tuning import finetune
+    from explaincheck.direct.generation import generate_explanations
     from explaincheck.errors import ExplaincheckError, InputError, RunError
     from explaincheck.explainers.base import Explainer, Explanation, Specification
     from explaincheck.explainers.catalogue import list_explainers
     from explaincheck.flows.evaluate import detect, evaluate
+    from explaincheck.flows.free_text import attack, train_explaining
     from explaincheck.flows.nightly import schedule
     from explaincheck.flows.tune import tune
     from explaincheck.flows.verify import dry_run, verify
@@ -21,7 +23,9 @@ if TYPE_CHECKING:
     from explaincheck.nle.contradictions import contradict
     from explaincheck.nle.quality import check_explanations
     from explaincheck.nle.scores import score_explanations
+    from explaincheck.nle.transfer import transfer
     from explaincheck.tasks.audit import audit, runs_using
+    from explaincheck.tasks.free_text.revisiting import replay_findings, score_realism
     from explaincheck.tasks.history import compare, load_run, pin, runs
     from explaincheck.tasks.restore import restore
     from explaincheck.text.inspection import inspect
@@ -37,6 +41,7 @@ __all__ = [
     "RunError",
     "SanityTest",
     "Specification",
+    "attack",
     "audit",
     "benchmark",
     "check_explanations",
@@ -48,18 +53,23 @@ __all__ = [
     "explain",
     "finetune",
     "gc",
+    "generate_explanations",
     "inspect",
     "list_explainers",
     "load_model",
     "load_run",
     "pin",
     "predict",
+    "replay_findings",
     "restore",
     "runs",
     "runs_using",
     "schedule",
     "score",
     "score_explanations",
+    "score_realism",
+    "train_explaining",
+    "transfer",
     "tune",
     "verify",
 ]
@@ -76,6 +86,10 @@ _HOMES = {
     "flows.tune": ("tune",),
     "flows.nightly": ("schedule",),
     "flows.verify": ("dry_run", "verify"),
+    "flows.free_text": ("attack", "train_explaining"),
+    "direct.generation": ("generate_explanations",),
+    "nle.transfer": ("transfer",),
+    "tasks.free_text.revisiting": ("replay_findings", "score_realism"),
     "game": ("Game",),
     "lineage.cleaning": ("gc",),
     "lineage.loading": ("load_model",),

@@ -5,6 +5,8 @@ import socket
 import sys
 import threading
 
+from explaincheck.start_up import spare_the_collector
+
 
 def _end_with_parent() -> None:
     # The parent holds the other end of this pipe, which closes however the parent dies.
@@ -14,6 +16,7 @@ def _end_with_parent() -> None:
 
 def main() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    spare_the_collector()
     import uvicorn
     from prefect.server.api.server import create_app
 

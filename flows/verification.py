@@ -1,4 +1,4 @@
-"""The flows: ingest, then train, prune, explain and score on each branch; and detection."""
+"""The flows: ingest, then train, prune, explain and score on each branch; and the other jobs'."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +18,7 @@ from explaincheck.tasks.context import OPEN_SHARDS, RunContext
 from explaincheck.tasks.entries import Ready, explainers_for, ready_tests
 from explaincheck.tasks.explain import explain
 from explaincheck.tasks.finish import finish
+from explaincheck.tasks.free_text.stages import STAGES, steps
 from explaincheck.tasks.score import score
 from explaincheck.tasks.stages import Branch, branches, ingest, prune, train
 
@@ -123,8 +124,26 @@ def detection(run: RunContext, run_id: str, started: datetime) -> RunRecord:
     return record
 
 
+@flow(
+    name="explaincheck-nle-train",
+    flow_run_name="{run_id}",
+    validate_parameters=False,
+    persist_result=False,
+)
+def free_text(run: RunContext, run_id: str, started: datetime) -> RunRecord:
+    made: list[Made] = []
+    for stage in STAGES:
+        own = steps(stage, run, list(made))
+        futures = [_step(stage, name, call).submit() for name, call in own.items()]
+        made += [one for found in _gather(run, futures) for one in found]
+    record: RunRecord = _step("report", "", finish, run, made, run_id, started)()
+    return record
+
+
 FLOWS = {
     "verify": verification,
     "evaluate": verification.with_options(name="explaincheck-evaluate"),
     "detect": detection,
+    "nle-train": free_text,
+    "nle-attack": free_text.with_options(name="explaincheck-nle-attack"),
 }

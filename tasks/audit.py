@@ -17,6 +17,7 @@ from explaincheck.reports.audit import AuditResult, Figure, Finding, Node, rende
 from explaincheck.reports.pages import TITLES
 from explaincheck.tasks import detecting
 from explaincheck.tasks.entries import ReadySample, entries_on, ready_tests
+from explaincheck.tasks.free_text import revisiting, scoring
 from explaincheck.tasks.replay import replay_sample
 from explaincheck.tasks.results import artifacts_of, read_sheet, result_of, sheet_path, summary_of
 from explaincheck.tasks.score import sample_sheet_of, sheet_of
@@ -51,8 +52,10 @@ def audit(
         if intact:
             made = artifacts_of(place, past, check=False)
             figures = list(_figures(made, findings))
+            revisiting.check_findings(made, findings)
             if replay and not findings.problems:
                 replay_sample(place, made, replay, findings)
+                revisiting.replay_sample(made, replay, findings)
     store, page = Store(place.store), place.root / "audits" / f"{run_id}.html"
     outcome = AuditResult(
         run_id=run_id,
@@ -83,7 +86,8 @@ def _figures(made: Sequence[Made], findings: Findings) -> Iterator[Figure]:
     """Each figure with its chain of places, once it has been computed again."""
     inputs = {one.artifact.place: list(one.artifact.inputs) for one in made}
     sources = {one.artifact.place: list(one.artifact.sources) for one in made}
-    for test, name, metric, one, told, found in [*_explained(made, findings), *_detected(made)]:
+    pairs = [*_explained(made, findings), *_detected(made), *_written(made)]
+    for test, name, metric, one, told, found in pairs:
         if told is None:
             continue
         findings.checked["figures"] += 1
@@ -131,6 +135,13 @@ def _detected(made: Sequence[Made]) -> Iterator[_Pair]:
         fresh = detecting.detection_sheet_of(made)
         for name, one in removals.items():
             yield "detection", name, METRIC, one, stored.accuracy[name], fresh.accuracy[name]
+
+
+def _written(made: Sequence[Made]) -> Iterator[_Pair]:
+    if stored := scoring.sheet_of(made):
+        for one, fresh in scoring.measured(made):
+            for metric, told in stored.metrics[name := scoring.name_of(one)].items():
+                yield "free-text", name, metric, one, told, fresh.estimate(metric)
 
 
 def _values(curve: Sequence[CurvePoint]) -> list[float]:

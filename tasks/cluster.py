@@ -58,7 +58,7 @@ class Cluster:
 
     def open(self) -> None:
         with self._state:
-            self._raise_if_stopped()
+            self.raise_if_stopped()
             self._opened = self._opened or self._home.submit(self._open)
         self._opened.result()
 
@@ -195,7 +195,7 @@ class Cluster:
             self._in_flight -= 1
             self._state.notify()
 
-    def _raise_if_stopped(self) -> None:
+    def raise_if_stopped(self) -> None:
         if self._stopped.is_set():
             raise Stopped("The run was stopped.")
 
@@ -203,7 +203,7 @@ class Cluster:
         """Follow the cluster's size, and refuse to wait for ever for a node that never comes."""
         import ray
 
-        self._raise_if_stopped()
+        self.raise_if_stopped()
         now, settings = time.monotonic(), self._settings
         if now - self._surveyed < SURVEY_SECONDS:
             return

@@ -9,11 +9,13 @@ from explaincheck.lineage import outputs, record, versioning
 from explaincheck.lineage.layout import FOLDERS
 from explaincheck.lineage.record import RunRecord, Status
 from explaincheck.lineage.store import Made
+from explaincheck.nle.metrics import ATTACK, TRAINING
 from explaincheck.reports.evaluation import Evaluated
 from explaincheck.reports.verify import Provenance, render_report
 from explaincheck.source_code import package_digest
 from explaincheck.tasks.context import RunContext
 from explaincheck.tasks.entries import entries_on, ready_tests, samples
+from explaincheck.tasks.free_text import results as free_text
 from explaincheck.tasks.gate import run_gate
 from explaincheck.tasks.history import trend
 from explaincheck.tasks.resolve import resolve
@@ -23,10 +25,17 @@ from explaincheck.verification import metrics as verifying
 from explaincheck.verification.gate import Verdict
 from explaincheck.verification.result import ExplainerResult, Verification
 
+_METRICS = {
+    "verify": verifying.TITLES,
+    "evaluate": evaluating.TITLES,
+    "nle-train": TRAINING,
+    "nle-attack": ATTACK,
+}
+
 
 def problems_of(made: Sequence[Made], error_budget: float) -> list[str]:
     """What makes a run a failure."""
-    problems, tests = [], test_results(made)
+    problems, tests = list(free_text.problems_of(made, error_budget)), test_results(made)
     rows: list[tuple[str, ExplainerResult | Evaluated]]
     rows = [(test.name, one) for test in tests for one in test.results]
     rows += [(test.name, one) for test in samples(made) for one in sample_result(test, made)[1]]
@@ -97,7 +106,7 @@ def finish(run: RunContext, made: Sequence[Made], run_id: str, started: datetime
 def _gate(run: RunContext, made: Sequence[Made], run_id: str) -> Verdict | None:
     baseline, limits = run.plan.baseline, run.settings.gate
     # A workspace's limits on the metrics of another job are not this run's to meet.
-    own = {"verify": verifying.TITLES, "evaluate": evaluating.TITLES}.get(run.settings.job, {})
+    own = _METRICS.get(run.settings.job, {})
     kept = {
         kind: {m: v for m, v in getattr(limits, kind).items() if m in own or _given(run, kind)}
         for kind in ("ceilings", "floors")

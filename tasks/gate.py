@@ -6,8 +6,10 @@ from explaincheck.errors import InputError
 from explaincheck.evaluation import metrics
 from explaincheck.explainers.controls import CONTROLS
 from explaincheck.lineage.store import Made
+from explaincheck.nle import metrics as free_text
 from explaincheck.settings.schema import Gate
 from explaincheck.tasks.entries import Entry, Ready, ReadySample, entries_on, ready_tests, samples
+from explaincheck.tasks.free_text import scoring
 from explaincheck.tasks.plan import RECORDED
 from explaincheck.verification.gate import GATED, Measurements, Pairing, Verdict, judge
 
@@ -21,6 +23,16 @@ def run_gate(
 ) -> Verdict:
     """Each run is given as its id and its artifacts. Without a baseline only ceilings apply."""
     pairings = list(_pairings(candidate[1], baseline[1] if baseline else ()))
+    pairings += scoring.pairings(candidate[1], baseline[1] if baseline else ())
+    if (
+        baseline
+        and not any(pairing.before for pairing in pairings)
+        and scoring.sheet_of(candidate[1])
+    ):
+        raise InputError(
+            f"The runs {baseline[0]} and {candidate[0]} have other test pairs, so nothing can be "
+            "paired. Use the same data and --instances."
+        )
     if baseline and not any(pairing.before for pairing in pairings):
         raise InputError(
             f"The runs {baseline[0]} and {candidate[0]} have no explainer on a test in common, so "
@@ -34,7 +46,7 @@ def run_gate(
         settings.tolerances,
         settings.ceilings,
         settings.floors,
-        metrics.HIGHER_IS_BETTER,
+        [*metrics.HIGHER_IS_BETTER, *free_text.HIGHER_IS_BETTER],
     )
     return Verdict(
         passed=all(check.passed for check in checks),

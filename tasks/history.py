@@ -65,7 +65,7 @@ def runs(*, workspace: str | Path | None = None) -> list[RunSummary]:
             "tests": [
                 a.place.removeprefix("scores/") for a in past.artifacts if a.kind == "scores"
             ],
-            "explainers": past.settings[{"verify": "explain"}.get(past.job, past.job)].get(
+            "explainers": past.settings.get({"verify": "explain"}.get(past.job, past.job), {}).get(
                 "explainers", []
             ),
         }
@@ -74,7 +74,7 @@ def runs(*, workspace: str | Path | None = None) -> list[RunSummary]:
 
 
 def load_run(run: str = record.LATEST, *, workspace: str | Path | None = None) -> Any:
-    """The result of a past run, as `verify`, `evaluate` or `detect` returned it."""
+    """The result of a past run, as its command returned it."""
     place = Workspace(workspace).require()
     return result_of(place, record.read_record(place, run))
 

@@ -19,6 +19,7 @@ from explaincheck.names import check_distinct
 from explaincheck.settings.loading import Flags, load_settings
 from explaincheck.settings.schema import Custom, Settings
 from explaincheck.source_code import code_digest
+from explaincheck.tasks.free_text.planning import ATTACK, JOBS, FreeTextPlan, plan_free_text
 from explaincheck.tasks.portable import Portable
 from explaincheck.text.parsers import is_library
 from explaincheck.text.sources import source_files
@@ -41,6 +42,14 @@ _MADE_BY = {
     "own_model": (("evaluation.shortcuts", "lineage.loading"), ("numpy", "torch")),
     "sampling": (("evaluation.shortcuts", "lineage.loading"), ("numpy", "regex", "torch")),
     "detecting": (("evaluation.detection",), ("numpy", "scikit-learn", "scipy", "torch")),
+    "free_text.training": (
+        ("models.free_text.training", "models.free_text.vectors"),
+        ("numpy", "regex", "torch", "transformers"),
+    ),
+    "free_text.testing": (("nle.generation",), ("regex", "torch", "transformers")),
+    "free_text.asking": (("nle.endpoint",), ("regex", "torch")),
+    "free_text.attacking": (("nle.tally", "nle.judging"), ("numpy", "regex")),
+    "free_text.scoring": (("nle.tally", "nle.generation"), ("numpy", "sacrebleu", "scipy")),
 }
 
 
@@ -76,6 +85,7 @@ class Plan:
     baseline: RunRecord | None = field(repr=False)
     # The user's own, to evaluate or to imitate.
     model: Portable | None = None
+    free_text: FreeTextPlan = field(default_factory=lambda: FreeTextPlan([], {}))
 
     @property
     def makes_tests(self) -> bool:
@@ -86,6 +96,8 @@ class Plan:
         versions = library_versions({*_MADE_BY["train"][1], *_MADE_BY["explain"][1], "pydantic"})
         for explainer in self.explainers:
             versions |= explainer.reference.libraries
+        for model in self.free_text.models.values():
+            versions |= model.reference.libraries
         return versions | (self.model.reference.libraries if self.model else {})
 
     def resolved(self, stage: str) -> dict[str, Any]:
@@ -120,7 +132,12 @@ class Plan:
             "score": {"curve": settings.explain.curve},
         }
         used[stage]["model"] = self.model and self.model.reference
-        if settings.job != "verify":
+        if settings.job in JOBS:
+            sections = {"nle", "finetune"} | ({"attack"} if settings.job == ATTACK else set())
+            used[stage][settings.job] = settings.model_dump(include=sections)
+            used[stage]["stages"] = [made_by(name) for name in _MADE_BY if "." in name]
+            used[stage]["inputs"] = storage.digest(self.free_text.identity)
+        elif settings.job != "verify":
             sections = {settings.job, "finetune", "game"}
             used[stage][settings.job] = settings.model_dump(include=sections)
             used[stage]["stages"] = list(map(made_by, ("own_model", "sampling", "detecting")))
@@ -139,6 +156,11 @@ def made_by(stage: str) -> dict[str, Any]:
 
 def make_plan(workspace: Workspace, flags: Flags) -> Plan:
     settings = load_settings(workspace.params, flags)
+    for stage in _MADE_BY:
+        made_by(stage)  # the code is read once, now, and not by many threads as the run goes
+    if settings.job in JOBS:
+        free_text = plan_free_text(settings, flags, workspace)
+        return Plan(settings, flags, [], {}, _baseline(workspace, settings, flags), None, free_text)
     if not settings.testbed.kinds:
         raise InputError("testbed.kinds is empty. Name rcnn, sealed, contextual or transformer.")
     verifies, asked = settings.job == "verify", _asked(settings)
@@ -178,16 +200,18 @@ def make_plan(workspace: Workspace, flags: Flags) -> Plan:
             and asked != _asked(Settings(job=settings.job))
         ):
             raise InputError(f"The explainer {explainer.name} cannot run here: {refusals[0]}.")
+    return Plan(settings, flags, explainers, sources, _baseline(workspace, settings, flags), model)
+
+
+def _baseline(workspace: Workspace, settings: Settings, flags: Flags) -> RunRecord | None:
     baseline = read_baseline(workspace, settings.gate.baseline) if settings.gate.baseline else None
     if baseline and (baseline.job != settings.job or settings.job == "detect"):
         if "gate.baseline" in flags.values or baseline.job == settings.job:
             raise InputError(
                 f"Run {baseline.run_id} of {baseline.job} is no baseline for {settings.job}."
             )
-        baseline = None  # the workspace's own baseline is for its other job
-    for stage in _MADE_BY:
-        made_by(stage)  # the code is read once, now, and not by many threads as the run goes
-    return Plan(settings, flags, explainers, sources, baseline, model)
+        return None  # the workspace's own baseline is for its other job
+    return baseline
 
 
 def _asked(settings: Settings) -> list[str]:

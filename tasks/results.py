@@ -16,8 +16,10 @@ from explaincheck.lineage.store import Made, Store
 from explaincheck.lineage.workspace import Workspace
 from explaincheck.models.quality import Quality
 from explaincheck.models.testbed import CARD, Card
+from explaincheck.reports.attack import Attack
 from explaincheck.reports.detection import DetectedRemoval, Detection
 from explaincheck.reports.evaluation import Evaluated, Evaluation, SampleResult
+from explaincheck.reports.free_text import Training
 from explaincheck.tasks import detecting
 from explaincheck.tasks.entries import (
     ATTRIBUTIONS,
@@ -29,6 +31,8 @@ from explaincheck.tasks.entries import (
     samples,
     sanity_tests,
 )
+from explaincheck.tasks.free_text import results as free_text
+from explaincheck.tasks.free_text.planning import JOBS
 from explaincheck.tasks.ingest import describe
 from explaincheck.verification.agreement import agreement_of
 from explaincheck.verification.intervals import Estimate, wilson
@@ -54,7 +58,7 @@ def artifacts_of(workspace: Workspace, record: RunRecord, *, check: bool = True)
     return [Made(a, store.folder(a), record.costs[a.place]) for a in record.artifacts]
 
 
-Result = Verification | Evaluation | Detection
+Result = Verification | Evaluation | Detection | Training | Attack
 
 
 def result_of(workspace: Workspace, record: RunRecord) -> Result:
@@ -62,6 +66,8 @@ def result_of(workspace: Workspace, record: RunRecord) -> Result:
         return verification_of(workspace, record)
     made = artifacts_of(workspace, record, check=False)
     common = _common(workspace, record, made)
+    if record.job in JOBS:
+        return free_text.result_of(made, common)
     if record.job == "detect":
         return _detection(made, common)
     found = [sample_result(test, made) for test in samples(made)]

@@ -15,6 +15,8 @@ from explaincheck.tasks.context import RunContext, running
 from explaincheck.tasks.entries import explainers_for, ready_tests
 from explaincheck.tasks.explain import explain
 from explaincheck.tasks.finish import problems_of
+from explaincheck.tasks.free_text.planning import JOBS
+from explaincheck.tasks.free_text.stages import steps
 from explaincheck.tasks.plan import make_plan
 from explaincheck.tasks.progress import Progress
 from explaincheck.tasks.score import score
@@ -36,9 +38,15 @@ def run_stage(stage: str, folder: str | Path | None, progress: Progress) -> None
         job, needs = plan.settings.job, list[str](layout.NEEDS[stage])
         # A test holds its testbed, but a sample only points to its model.
         needs += ["train"] * (job == "evaluate" and stage in ("explain", "score"))
+        if job in JOBS:
+            needs = list(layout.FOLDERS)[: list(layout.FOLDERS).index(stage)]
         inputs = [one for need in needs for one in outputs.read_stage(workspace, need)]
         with running(workspace, plan, progress) as run:
-            made = (_DETECTING if job == "detect" else _STAGES)[stage](run, inputs)
+            if job in JOBS:
+                found = _together(run, list(steps(stage, run, inputs).values()))
+                made = [one for own in found for one in own]
+            else:
+                made = (_DETECTING if job == "detect" else _STAGES)[stage](run, inputs)
         outputs.write_stage(workspace, stage, made)
         if stage == "score":
             problems = problems_of([*inputs, *made], plan.settings.run.error_budget)

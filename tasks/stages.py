@@ -5,11 +5,15 @@ from explaincheck.tasks import ingest as labelled
 from explaincheck.tasks import own_model, sampling, sizing
 from explaincheck.tasks import train as testbeds
 from explaincheck.tasks.context import RunContext
+from explaincheck.tasks.free_text import ingest as pairs
+from explaincheck.tasks.free_text.planning import JOBS
 
 Branch = testbeds.Branch | own_model.ModelBranch
 
 
 def ingest(run: RunContext) -> Made | None:
+    if run.settings.job in JOBS:
+        return pairs.ingest(run)
     return labelled.ingest(run) if run.settings.job == "verify" else sampling.draw_texts(run)
 
 

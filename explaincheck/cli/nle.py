@@ -6,17 +6,17 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import explaincheck
-from explaincheck.cli import options
+from explaincheck.cli import nle_attack, nle_models, options
 from explaincheck.cli.output import answer_stream, print_json, print_lines, print_table
 
 SHOWN_FAULTS = 10
 Data = Annotated[str, Argument(help="Pairs with labels: e-SNLI, SNLI, MultiNLI, SICK or your own.")]
-Rules = Annotated[
-    Path | None, Option(metavar="FILE", help="Another task's rules. Default: e-SNLI's.")
-]
+Rules = options.Rules
 
 app = Typer(
-    help="Check and score explanations in free text.", no_args_is_help=True, rich_markup_mode=None
+    help="Train, score and attack models that explain in free text.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 
 
@@ -71,6 +71,7 @@ def evaluate(
             return
         figures = {
             "Accuracy": found.accuracy,
+            "Perplexity": found.perplexity,
             "BLEU": found.bleu_intervals.get("bleu"),
             "BLEU of the data's third explanation": found.bleu_intervals.get("reference_bleu"),
             "Expl@100": found.expl_at_100,
@@ -91,12 +92,26 @@ def contradict(
     text: Annotated[str, Argument(help="An explanation.")],
     label: Annotated[str | None, Option(help="The label that it argues for.")] = None,
     rules: Rules = None,
+    extended: Annotated[
+        bool, Option("--extended", help="Also add a negation, and use antonyms.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """List the statements that contradict an explanation."""
     with answer_stream() as out:
-        found = explaincheck.contradict(text, label=label, rules=rules)
+        found = explaincheck.contradict(text, label=label, rules=rules, extended=extended)
         if json:
             print_json(out, found)
         else:
             print_lines(out, *found.candidates or ["No negation and no template applies."])
+
+
+for command in (
+    nle_models.train,
+    nle_models.generate,
+    nle_models.transfer,
+    nle_attack.attack,
+    nle_attack.replay,
+    nle_attack.realism,
+):
+    app.command()(command)

@@ -71,3 +71,13 @@ Workers = Annotated[int | None, Option(help="For a local Ray. Default: one per c
 Baseline = Annotated[
     str | None, Option(metavar="RUN", help="Compare with this run; exit 1 on a regression.")
 ]
+Rules = Annotated[
+    Path | None, Option(metavar="FILE", help="Another task's rules. Default: e-SNLI's.")
+]
+Vectors = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Fixed word vectors: GloVe, or hf:NAME. Default: learn."),
+]
+SPEAKER_HELP = (
+    "A folder from nle train, hf:NAME, file.py:function, or an OpenAI-compatible address."
+)

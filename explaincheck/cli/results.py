@@ -1,4 +1,4 @@
-"""The results of evaluations, sweeps and detection, printed for people."""
+"""The results of all jobs but `verify`, printed for people."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TextIO
@@ -6,8 +6,11 @@ from typing import Any, TextIO
 from explaincheck.cli.output import print_lines, print_table
 from explaincheck.cli.tables import print_ending, print_verification
 from explaincheck.evaluation import metrics
+from explaincheck.nle.metrics import ATTACK, TRAINING
+from explaincheck.reports.attack import Attack
 from explaincheck.reports.detection import Detection
 from explaincheck.reports.evaluation import Evaluation
+from explaincheck.reports.free_text import Training
 from explaincheck.reports.numbers import interval
 from explaincheck.reports.tuning import Setting, Tuning
 from explaincheck.verification.result import Verification
@@ -68,9 +71,36 @@ def print_tuning(out: TextIO, result: Tuning) -> None:
     print_lines(out, f"Report: {result.report}")
 
 
+def print_training(out: TextIO, result: Training) -> None:
+    seeds = [(model.kind, one) for model in result.models for one in model.seeds]
+    rows = [
+        [kind, one.seed, *(interval(one.metrics.get(m)) for m in TRAINING)] for kind, one in seeds
+    ]
+    print_lines(
+        out, f"On {result.dataset['pairs']['test']:,} test pairs. Brackets are 95% intervals."
+    )
+    print_table(out, ["Model", "Seed", *TRAINING.values()], rows)
+    print_lines(out, "", *(f"{one.kind}: {one.path}" for one in result.models), *result.cautions())
+    print_ending(out, result)
+
+
+def print_attack(out: TextIO, result: Attack) -> None:
+    shown = [metric for metric in ATTACK if metric in result.metrics]
+    counts = {"calls": "Calls in the search", "pairs": "Pairs", "distinct_pairs": "Distinct pairs"}
+    rows = [
+        [title, *(f"{getattr(x, name):,}" for x in result.forms)] for name, title in counts.items()
+    ]
+    rows += [[ATTACK[m], *(interval(x.metrics.get(m)) for x in result.forms)] for m in shown]
+    print_table(out, ["Form", *(one.form for one in result.forms)], rows)
+    print_lines(out, "", result.summary(), *result.cautions(), f"Findings: {result.findings}")
+    print_ending(out, result)
+
+
 PRINTERS: dict[type, Callable[[TextIO, Any], None]] = {
     Verification: print_verification,
     Evaluation: print_evaluation,
     Detection: print_detection,
     Tuning: print_tuning,
+    Training: print_training,
+    Attack: print_attack,
 }

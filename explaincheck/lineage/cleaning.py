@@ -74,7 +74,9 @@ def _unneeded(workspace: Workspace, kept: Sequence[RunRecord]) -> Iterator[Path]
     artifacts = [artifact for run in kept for artifact in run.artifacts]
     needed = {store.folder(artifact) for artifact in artifacts}
     needed |= {store.index / f"{artifact.key}.json" for artifact in artifacts}
-    needed |= {store.shards / a.recipe["shards"] for a in artifacts if "shards" in a.recipe}
+    needed |= {
+        store.shards / v for a in artifacts for k, v in a.recipe.items() if k.endswith("shards")
+    }
     ended = max((run.started.timestamp() + run.seconds for run in kept), default=0.0)
     for folder in (store.objects, store.index, store.shards):
         yield from (p for p in folder.glob("*") if p not in needed and p.stat().st_mtime < ended)

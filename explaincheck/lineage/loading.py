@@ -19,7 +19,7 @@ from explaincheck.models.function import FunctionModel
 from explaincheck.models.testbed import CARD, Testbed
 from explaincheck.verification.sanity_test import TESTBED
 
-Form = Literal["testbed", "hf", "mlflow", "function", "example"]
+Form = Literal["testbed", "hf", "mlflow", "function", "example", "endpoint"]
 KEPT_MODELS = 3
 _LIBRARIES = {"hf": ["tokenizers", "transformers"], "mlflow": ["mlflow", "scikit-learn"]}
 _loaded: dict[str, Model] = {}
@@ -92,6 +92,11 @@ def load_model(
     return reference.open(folder, engine=engine)
 
 
+def forget_models() -> None:
+    """A function's weights may have changed since an earlier run."""
+    _loaded.clear()
+
+
 def find_model(
     name: str, workspace: Workspace, base: Path = Path()
 ) -> tuple[ModelReference, Path | None]:
@@ -99,7 +104,7 @@ def find_model(
 
     Relative paths start at `base`.
     """
-    _loaded.clear()  # a function's weights may have changed since an earlier run
+    forget_models()
     folder: Path | None
     if name.startswith(pretrained.PREFIX):
         local = base / name.removeprefix(pretrained.PREFIX)

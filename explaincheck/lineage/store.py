@@ -25,6 +25,10 @@ ArtifactKind = Literal[
     "scores",
     "model",
     "perturbations",
+    "writer",
+    "predictions",
+    "exchanges",
+    "judgements",
 ]
 
 

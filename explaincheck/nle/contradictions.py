@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from explaincheck.errors import InputError
 from explaincheck.nle.rules import ANYTHING, Rules, forms_of, read_rules
@@ -32,12 +33,30 @@ def plain_form(text: str) -> str:
     return re.sub(r"(?<=\w)n't\b", " n't", words).rstrip(" .!")
 
 
+class Match(NamedTuple):
+    label: str
+    template: str
+    form: tuple[str, ...]
+    parts: tuple[str, str]
+
+
+class Statement(NamedTuple):
+    rule: str
+    # For a swap, the form that was filled.
+    form: tuple[str, ...] | None = None
+
+
 def contradict(
-    text: str, *, label: str | None = None, rules: str | Path | Rules | None = None
+    text: str,
+    *,
+    label: str | None = None,
+    rules: str | Path | Rules | None = None,
+    extended: bool = False,
 ) -> Contradictions:
     """By removing one negation, and by putting its key parts into the other labels' templates.
 
     `label` is the one that the explanation argues for. Without it, the template decides.
+    `extended` adds what the full attack also tries: an added negation, and antonyms.
     """
     rules = rules if isinstance(rules, Rules) else read_rules(rules)
     if label is not None and (label := label.lower()) not in rules.templates:
@@ -46,35 +65,64 @@ def contradict(
         )
     if len((plain := plain_form(text)).split()) > MOST_WORDS:
         raise InputError(f"An explanation may have at most {MOST_WORDS} words.")
-    found = Contradictions(explanation=plain, candidates=[])
-    candidates = list(_without_a_negation(plain.split(), rules))
+    match = template_of(plain, label, rules)
+    own = match._asdict() if match and label in (None, match.label) else {}
+    candidates = list(statements(plain, label, rules, extended=extended))
+    return Contradictions(explanation=plain, candidates=candidates, **own)
+
+
+def template_of(plain: str, label: str | None, rules: Rules) -> Match | None:
+    """The one with the most words of its own wins, since "X is Y" also fits "X is not Y"."""
+    words = set(plain.split())
     matches = [
-        (_fixed_words(form), own, template, match)
+        Match(own, template, form, (found["X"], found["Y"]))
         for own, templates in rules.templates.items()
         for template in templates
         for form in forms_of(template)
-        if (match := _pattern(form).fullmatch(plain))
+        if _own_words(form) <= words and (found := _pattern(form).fullmatch(plain))
     ]
-    # "X is Y" also fits "X is not Y", so the template with the most words of its own wins.
-    best = max(matches, key=lambda one: (one[0], one[1] == label), default=None)
-    if best and label in (None, best[1]):
-        _, own, template, match = best
-        parts = {"X": match["X"], "Y": match["Y"]}
-        found = found.model_copy(
-            update={"template": template, "label": own, "parts": tuple(parts.values())}
-        )
+    return max(matches, key=lambda m: (_fixed_words(m.form), m.label == label), default=None)
+
+
+def statements(
+    plain: str, label: str | None, rules: Rules, *, extended: bool
+) -> dict[str, Statement]:
+    """Each in plain form, with the rule that made it. A label that the rules lack is ignored."""
+    if len(words := plain.split()) > MOST_WORDS:
+        return {}
+    label = label if label in rules.templates else None
+    found = dict.fromkeys(_without_a_negation(words, rules), Statement("negation removed"))
+    match = template_of(plain, label, rules)
+    if match and label in (None, match.label):
+        parts = dict(zip("XY", match.parts, strict=True))
         # A negation inside a key part would turn some of the other templates into agreement.
-        if not {word for part in parts.values() for word in part.split()} & set(rules.negations):
-            candidates += [
-                " ".join(parts.get(word, word) for word in form)
-                for other, templates in rules.templates.items()
-                for one in templates
-                for form in forms_of(one)
-                if other != own and ANYTHING not in form
-            ]
-    return found.model_copy(
-        update={"candidates": [c for c in dict.fromkeys(candidates) if c not in (plain, "")]}
-    )
+        if not set(" ".join(match.parts).split()) & set(rules.negations):
+            for other, templates in rules.templates.items():
+                for form in (form for one in templates for form in forms_of(one)):
+                    if other != match.label and ANYTHING not in form:
+                        text = " ".join(parts.get(word, word) for word in form)
+                        found.setdefault(text, Statement("template swapped", form))
+    if extended and (match is None or match.label == rules.affirming):
+        for text, rule in _denials(words, rules):
+            found.setdefault(text, Statement(rule))
+    return {text: one for text, one in found.items() if text not in (plain, "")}
+
+
+def _denials(words: list[str], rules: Rules) -> Iterator[tuple[str, str]]:
+    verbs = [place + 1 for place, word in enumerate(words) if word in rules.verbs]
+    if not verbs or set(words) & {*rules.negations, *rules.hedges}:
+        return
+    for negation in rules.negations[:1]:
+        yield " ".join([*words[: verbs[0]], negation, *words[verbs[0] :]]), "negation added"
+    # Elsewhere an antonym names something else: "a big dog is a dog", and so is a small one.
+    if verbs == [len(words) - 1]:
+        for pair in (pair for pair in rules.antonyms if words[-1] in pair):
+            yield " ".join([*words[:-1], pair[pair[0] == words[-1]]]), "antonym"
+
+
+@cache
+def _own_words(form: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(word.lower() for word in form if word not in ("X", "Y", ANYTHING))
 
 
 def _without_a_negation(words: list[str], rules: Rules) -> Iterator[str]:

@@ -39,6 +39,45 @@ templates:
     - "X {is|are} different than Y"
     - "X and Y are different {[...]|}"
 
+# The full attack also negates an explanation after the first of these verbs, and replaces its last
+# word by an antonym. It does so only where that must contradict: without a hedge or a negation, and
+# in no template but those of the label that affirms.
+verbs: [is, are, was, were]
+affirming: entailment
+hedges: [
+  some, someone, somebody, something, many, most, few, often, sometimes, usually, may, might, can,
+  could, cannot, "if", or, either, because, since, "no", never, nobody, nothing, who, which, that,
+  when, while, but,
+]
+antonyms:
+  - [inside, outside]
+  - [indoors, outdoors]
+  - [inside, outdoors]
+  - [indoors, outside]
+  - [awake, asleep]
+  - [standing, sitting]
+  - [happy, sad]
+  - [young, old]
+  - [big, small]
+  - [large, small]
+  - [tall, short]
+  - [hot, cold]
+  - [wet, dry]
+  - [full, empty]
+  - [open, closed]
+  - [male, female]
+  - [alive, dead]
+  - [clean, dirty]
+  - [good, bad]
+  - ["true", "false"]
+
+# The insertion test puts one of these words after an article.
+articles: [a, an, the]
+insertions: [
+  tall, short, young, old, happy, sad, angry, tired, small, large, red, blue, green, black, wet,
+  famous, quiet, busy, friendly, strange, new, heavy, hungry, nervous,
+]
+
 # An explanation fewer than so many characters from one of these says nothing of its own.
 # P is the premise, and H the hypothesis.
 distance: 10

@@ -34,14 +34,17 @@ def _as_text(cell: str) -> str:
 
 
 def write_sheet(path: Path, pairs: Sequence[Pair], answers: Mapping[str, Prediction]) -> None:
+    rows = [(p.premise, p.hypothesis, p.label, text) for p, text in _gradable(pairs, answers)]
+    write_rows(path, ["premise", "hypothesis", "label", "explanation"], rows)
+
+
+def write_rows(path: Path, titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     if path.exists():
         raise InputError(f"{path} exists, and may hold grades. Name a new file with --sheet.")
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["row", "premise", "hypothesis", "label", "explanation", "grade"])
-    for number, (pair, explanation) in enumerate(_gradable(pairs, answers), 1):
-        cells = pair.premise, pair.hypothesis, pair.label, explanation
-        writer.writerow([number, *map(_as_text, cells), ""])
+    writer.writerow(["row", *titles, "grade"])
+    writer.writerows([number, *map(_as_text, cells), ""] for number, cells in enumerate(rows, 1))
     try:
         storage.write_bytes(path, text.getvalue().encode("utf-8-sig"))
     except OSError as error:
@@ -49,19 +52,23 @@ def write_sheet(path: Path, pairs: Sequence[Pair], answers: Mapping[str, Predict
 
 
 def read_grades(path: Path, pairs: Sequence[Pair], answers: Mapping[str, Prediction]) -> Estimate:
-    """Every row must be graded, from 0 to 1: 2/3 is two of three arguments that are needed."""
+    return read_rows(path, "explanation", [text for _, text in _gradable(pairs, answers)])
+
+
+def read_rows(path: Path, title: str, texts: Sequence[str]) -> Estimate:
+    """Every row must be graded, from 0 to 1, and still have its text in the column `title`."""
+    if not texts:
+        raise InputError(f"The sheet {path} has nothing to grade.")
     table = read_table(list_files(path)[0], ("row", "grade"))
-    columns = (
-        find_column(table, name, "--grades").cells for name in ("row", "explanation", "grade")
-    )
-    wanted = {str(n): text for n, (_, text) in enumerate(_gradable(pairs, answers), 1)}
+    columns = (find_column(table, name, "--grades").cells for name in ("row", title, "grade"))
+    wanted = {str(number): text for number, text in enumerate(texts, 1)}
     grades = {}
     for line, (number, explanation, cell) in enumerate(zip(*columns, strict=True)):
         told, own = (
             text and text.lstrip("' ").split() for text in (explanation, wanted.get(number or ""))
         )
         if own is None or (told or []) != (own or []) or number in grades:
-            raise InputError(f"{table.place(line)} is not a row of these predictions' sheet.")
+            raise InputError(f"{table.place(line)} is not a row of the sheet that was written.")
         try:
             grades[number] = float(Fraction((cell or "").replace(",", ".")))
         except (ValueError, ZeroDivisionError):

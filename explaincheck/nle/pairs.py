@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from explaincheck.errors import InputError
+from explaincheck.models.free_text.recipe import Example
 from explaincheck.text.columns import PAIR_NAMES, bare_name
 from explaincheck.text.decoding import decode
 from explaincheck.text.formats import read_table
@@ -31,6 +32,11 @@ class Pair(NamedTuple):
     label: str
     reasons: tuple[Reason, ...] = ()
 
+    def examples(self) -> list[Example]:
+        """One for each explanation, and at least one."""
+        texts = [reason.text for reason in self.reasons if reason.text] or [""]
+        return [Example(self.premise, self.hypothesis, self.label, text) for text in texts]
+
 
 class Pairs(NamedTuple):
     rows: list[Pair]
@@ -39,18 +45,25 @@ class Pairs(NamedTuple):
     tokenised: bool = False
 
 
-def read_pairs(source: str | Path) -> Pairs:
-    """A pair without an id of its own is known by its position, from 0."""
+def read_pairs(source: str | Path, *, inputs_only: bool = False) -> Pairs:
+    """A pair without an id of its own is known by its position, from 0.
+
+    With `inputs_only`, a label and a premise may be absent.
+    """
     if len(paths := list_files(source)) != 1:
         raise InputError(f"{source} holds several files. Name one of them.")
     lines = _PREMISE_LINES.fullmatch(file_name(paths[0]))
     table = None if lines else read_table(paths[0], ())
-    rows = _table_rows(table) if table else _line_rows(paths[0], lines[1] if lines else "")
+    rows = (
+        _table_rows(table, inputs_only)
+        if table
+        else _line_rows(paths[0], lines[1] if lines else "")
+    )
     skipped, kept = Counter(table.skipped if table else {}), []
     for row in rows:
-        if not (row.premise and row.hypothesis):
+        if not ((row.premise or inputs_only) and row.hypothesis):
             skipped["empty text"] += 1
-        elif row.label in ("", "-"):
+        elif row.label in ("", "-") and not inputs_only:
             skipped["no consensus" if row.label else "no label"] += 1
         else:
             kept.append(row)
@@ -59,14 +72,18 @@ def read_pairs(source: str | Path) -> Pairs:
     return Pairs(kept, dict(skipped), tokenised=bool(lines))
 
 
-def _table_rows(table: Table) -> list[Pair]:
+def _table_rows(table: Table, inputs_only: bool) -> list[Pair]:
     columns = {bare_name(one.name): [cell or "" for cell in one.cells] for one in table.columns}
 
     def first_of(*names: str) -> list[str] | None:
         return next((columns[name] for name in names if name in columns), None)
 
     premises, hypotheses = (first_of(*side) for side in zip(*PAIR_NAMES, strict=True))
-    if not (premises and hypotheses and (labels := first_of(*_LABELS))):
+    labels = first_of(*_LABELS)
+    if inputs_only and (hypotheses := hypotheses or first_of("text")):
+        blank = [""] * len(hypotheses)
+        premises, labels = premises or blank, labels or blank
+    if not (premises and hypotheses and labels):
         raise InputError(
             f"{table.path} needs the columns premise, hypothesis and label, or those of e-SNLI, "
             f"SNLI or SICK. It has: {', '.join(one.name for one in table.columns)}."

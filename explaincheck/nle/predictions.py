@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import ConfigDict, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from explaincheck import storage
 from explaincheck.errors import InputError
@@ -19,6 +20,9 @@ class Prediction(storage.Record):
     id: str
     label: str | None = None
     explanation: str | None = None
+    # For perplexity: the negative log-likelihood of the data's explanations, and their tokens.
+    loss: storage.Lenient[Annotated[float, Field(ge=0)]] = None
+    tokens: storage.Lenient[Annotated[int, Field(gt=0)]] = None
 
     @field_validator("label")
     @classmethod

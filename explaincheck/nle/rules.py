@@ -29,6 +29,12 @@ class Rules(BaseModel):
 
     negations: list[str] = []
     templates: dict[str, list[str]] = {}
+    verbs: list[str] = []
+    affirming: str | None = None
+    hedges: list[str] = []
+    antonyms: list[tuple[str, str]] = []
+    articles: list[str] = []
+    insertions: list[str] = []
     distance: int = Field(default=10, ge=0)
     uninformative: dict[str, list[str]] = {}
     least_tokens: int = 3

@@ -1,4 +1,4 @@
-"""Accuracy and BLEU of a model's labels and explanations."""
+"""Accuracy, perplexity and BLEU of a model's labels and explanations."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 from explaincheck.errors import InputError
 from explaincheck.nle import grading
 from explaincheck.nle.pairs import Pair, read_pairs
-from explaincheck.nle.predictions import read_predictions
+from explaincheck.nle.predictions import Prediction, read_predictions
 from explaincheck.storage import Record
 from explaincheck.verification import intervals
 from explaincheck.verification.intervals import Estimate
@@ -32,6 +32,7 @@ class Scores(Record):
     bleu_intervals: dict[str, Estimate]
     # From people's grades, among the right labels of the first hundred pairs.
     expl_at_100: Estimate | None
+    perplexity: Estimate | None = None
 
 
 def score_explanations(
@@ -70,7 +71,19 @@ def score_explanations(
         reference_bleu=found["reference_bleu"].value if "reference_bleu" in found else None,
         bleu_intervals=found,
         expl_at_100=graded,
+        perplexity=perplexity([answers[pair.id] for pair in pairs]),
     )
+
+
+def perplexity(rows: Sequence[Prediction]) -> Estimate | None:
+    """None unless every row has its loss. The interval is the delta method's, over pairs."""
+    if not all(row.loss is not None and row.tokens for row in rows):
+        return None
+    losses, tokens = np.array([[row.loss, row.tokens] for row in rows], float).T
+    mean = losses.sum() / tokens.sum()
+    half = 1.96 * np.linalg.norm(losses - mean * tokens) / tokens.sum()
+    value, low, high = np.exp(np.minimum([mean, mean - half, mean + half], 100))
+    return Estimate(value=value, low=low, high=high, n=len(rows))
 
 
 def bleu(texts: Sequence[str], pairs: Sequence[Pair], *, tokenised: bool) -> Estimate:

@@ -1,4 +1,4 @@
-"""What the results of `evaluate` and `detect` share."""
+"""What the results of all jobs but `verify` share."""
 
 from datetime import UTC
 from pathlib import Path

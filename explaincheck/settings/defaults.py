@@ -19,5 +19,11 @@ def _lines(section: BaseModel, indent: str) -> Iterator[str]:
         if isinstance(value, BaseModel):
             yield from ("", f"{name}:", *_lines(value, "  "))
         else:
-            shown = yaml.safe_dump([value], default_flow_style=True).strip()[1:-1]
+            shown = _one_line(value)
             yield f"{f'{indent}{name}: {shown}':<32} # {field.description}"
+
+
+def _one_line(value: object) -> str:
+    style = '"' if isinstance(value, str) and "\n" in value else None
+    dumped = yaml.safe_dump([value], default_flow_style=True, default_style=style, width=10_000)
+    return dumped.strip()[1:-1]

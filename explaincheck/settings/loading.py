@@ -26,6 +26,11 @@ PATH_KEYS = (
     "test.reuse",
     "lineage.remote",
     "game.parser",
+    "nle.training",
+    "nle.validation",
+    "nle.test",
+    "nle.vectors",
+    "attack.rules",
 )
 
 
@@ -96,7 +101,9 @@ def _without_empty_headings(tree: dict[str, Any], defaults: dict[str, Any]) -> d
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
     *sections, name = key.split(".")
     for section in sections:
-        tree = tree.setdefault(section, {})
+        if tree.get(section) is None:
+            tree[section] = {}
+        tree = tree[section]
         if not isinstance(tree, dict):
             raise InputError(f"Cannot set {key}: {section} is a value, and has no parts.")
     tree[name] = value
@@ -107,7 +114,7 @@ def _located(key: str, path: str, base: Path) -> str:
         raise InputError(f"{key} holds a password. Give credentials through the environment.")
     if name := published_name(path):
         return f"{name}:{_located('', path.partition(':')[2], base)}"
-    if key == "game.parser" and is_library(path):
+    if (key == "game.parser" and is_library(path)) or (key == "nle.vectors" and path[:3] == "hf:"):
         return path
     if (path in DEMOS and key.startswith("data.")) or re.match(r"\w{2,}:/", path) or not path:
         return path
@@ -128,6 +135,8 @@ def _validated(tree: Mapping[Any, Any]) -> Settings:
         if fault["type"] == "missing":
             raise InputError(f"Setting {key} is missing.") from None
         reason = fault["msg"].removeprefix("Value error, ")
+        if isinstance(fault["input"], dict) and fault["type"] == "value_error" and "." not in key:
+            raise InputError(f"{reason}.") from None
         raise InputError(f"Setting {key} cannot be {fault['input']!r}. {reason}.") from None
     return settings
 
@@ -138,7 +147,8 @@ def _suggestion(key: str) -> str:
     known = [*_keys(Settings(), ""), *_keys(Recipe(), "testbed.recipe.")]
     # The right name in the wrong section is the likeliest slip.
     same_name = [k for k in known if k.rpartition(".")[2] == key.rpartition(".")[2]]
-    nearest = get_close_matches(key, same_name or known, 1, cutoff=0)
+    # Several jobs have settings of one name, and the first is that of `verify`.
+    nearest = same_name or get_close_matches(key, known, 1, cutoff=0)
     return f"Did you mean {nearest[0]}?"
 
 

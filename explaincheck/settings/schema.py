@@ -1,11 +1,8 @@
 """Every setting, with its default. The descriptions become the comments of a new params.yaml."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     field_serializer,
     field_validator,
@@ -20,26 +17,15 @@ from explaincheck.game import AnyRemoval, Removal
 from explaincheck.models.device import Device
 from explaincheck.models.recipe import PROFILES, Kind, Profile, Recipe
 from explaincheck.models.training.fine_tuning import Tuning
+from explaincheck.nle import metrics as free_text
+from explaincheck.nle.endpoint import Service
+from explaincheck.nle.speakers import Prompt
+from explaincheck.settings.free_text import Attack, FreeText
+from explaincheck.settings.section import Section, Several
 from explaincheck.verification.metrics import TITLES
 from explaincheck.verification.pruning import Sufficiency
 
-T = TypeVar("T")
-Job = Literal["verify", "evaluate", "detect"]
-
-
-def _listed(value: object) -> object:
-    """One value stands for a list of one, and a repeated value counts once."""
-    values = [] if value is None else value if isinstance(value, list | tuple) else [value]
-    return [v for index, v in enumerate(values) if v not in values[:index]]
-
-
-Several = Annotated[list[T], BeforeValidator(_listed)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
-    )
+Job = Literal["verify", "evaluate", "detect", "nle-train", "nle-attack"]
 
 
 class Data(Section):
@@ -232,7 +218,7 @@ class Gate(Section):
     @field_validator("tolerances", "ceilings", "floors")
     @classmethod
     def _known_metrics(cls, limits: dict[str, float]) -> dict[str, float]:
-        known = TITLES | metrics.TITLES
+        known = TITLES | metrics.TITLES | free_text.TITLES
         for metric in limits.keys() - known.keys():
             raise ValueError(f"{metric!r} is not a metric. Use one of {', '.join(known)}")
         return limits
@@ -257,6 +243,10 @@ class Settings(Section):
     evaluate: Evaluate = Evaluate()
     finetune: Tuning = Tuning()
     detect: Detect = Detect()
+    nle: FreeText = FreeText()
+    attack: Attack = Attack()
+    prompt: Prompt = Prompt()
+    endpoint: Service = Service()
     run: Run = Run()
     gate: Gate = Gate()
     lineage: Lineage = Lineage()

@@ -65,10 +65,12 @@ def has_bfloat16(place: str) -> bool:
     return bool(found.get("avx512_bf16") or found.get("amx_bf16"))
 
 
-def like_lengths(lengths: Sequence[int], size: int, rng: np.random.Generator) -> list[list[int]]:
+def like_lengths(
+    lengths: Sequence[int], size: int, rng: np.random.Generator, window: int = BATCHES_SORTED
+) -> list[list[int]]:
     """Shuffled batches that need little padding."""
     order, batches = rng.permutation(len(lengths)).tolist(), []
-    for start in range(0, len(order), size * BATCHES_SORTED):
-        rows = sorted(order[start : start + size * BATCHES_SORTED], key=lengths.__getitem__)
+    for start in range(0, len(order), size * window):
+        rows = sorted(order[start : start + size * window], key=lengths.__getitem__)
         batches += [rows[first : first + size] for first in range(0, len(rows), size)]
     return [batches[number] for number in rng.permutation(len(batches))]

@@ -6,11 +6,14 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from synthetic import reviews
 
 from benchmarks.small_run import EXPLAINCHECK
+from explaincheck import ExplaincheckError
+from explaincheck.cli.app import app
 
 LABEL = "stars @ 5 (avg)"
 INSTANCES = 24
@@ -58,6 +61,26 @@ def ended(process, status=0, stdin=None):
 
 def run(*arguments, status=0, **options):
     return ended(start(*arguments, **options), status)
+
+
+def call(*arguments, status=0):
+    """The command in this process, for tests that have `warm` servers. Returns its answer."""
+    words, saved = list(map(str, arguments)), os.dup(1)
+    with tempfile.TemporaryFile("w+") as out:
+        os.dup2(out.fileno(), 1)
+        try:
+            ending = app(words, standalone_mode=False) or 0
+        except ExplaincheckError as error:
+            if (ending := error.exit_status) != status:
+                raise
+            if not out.tell():
+                return str(error)
+        finally:
+            os.dup2(saved, 1)
+            os.close(saved)
+        out.seek(0)
+        assert ending == status
+        return json.load(out) if "--json" in words else out.read()
 
 
 def dvc(workspace, *arguments):

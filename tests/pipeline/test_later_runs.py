@@ -2,7 +2,7 @@ import signal
 import xml.etree.ElementTree as ElementTree
 
 import pytest
-from commands import INSTANCES, SOUND, WORSE, by_name, ended, lines, run, start
+from commands import INSTANCES, SOUND, WORSE, by_name, call, ended, lines, run, start
 
 import explaincheck
 from benchmarks.faults import wait_for
@@ -28,22 +28,20 @@ def test_one_worker_ctrl_c_and_a_rival_run_change_no_byte(first, tmp_path):
     assert contents(tmp_path) == contents(first.workspace)
 
 
-def test_a_plug_in_is_computed_alone_and_gated_when_it_gets_worse(first, workspace, tmp_path):
+def test_a_plug_in_is_computed_alone_and_gated_when_it_gets_worse(first, warm, workspace, tmp_path):
     plug_in, junit = tmp_path / "mine.py", tmp_path / "gate.xml"
     names = ("lime", "shap", "l2x", f"{plug_in}:explain")
     arguments = [*first.arguments, *(f"--explainer={n}" for n in names), "--workspace", workspace]
     plug_in.write_text(SOUND)
-    sound, _ = run(*arguments)
+    sound = call(*arguments)
     plug_in.write_text(WORSE)
-    worse, _ = run(*arguments, "--baseline", sound["run_id"], status=1)
+    worse = call(*arguments, "--baseline", sound["run_id"], status=1)
     for result in (sound, worse):
         assert all("mine" in place or "scores/" in place for place in result["computed"])
         computed = [[one["computed"] for one in test["results"]] for test in result["tests"]]
         assert computed == [[0, 0, 0, INSTANCES, 0, 0]] * 2
     ids = sound["run_id"], worse["run_id"]
-    verdict, _ = run(
-        "compare", *ids, "--junit", junit, "--json", "--workspace", workspace, status=1
-    )
+    verdict = call("compare", *ids, "--junit", junit, "--json", "--workspace", workspace, status=1)
     failed = [check for check in verdict["checks"] if not check["passed"]]
     assert {check["explainer"] for check in failed} == {names[-1]}
     assert set(failed[-1]["worse"]) <= {row["id"] for row in lines(worse["tests"][1]["path"])}
@@ -59,9 +57,9 @@ def test_a_plug_in_is_computed_alone_and_gated_when_it_gets_worse(first, workspa
     assert all(explaincheck.audit(name, replay=1, workspace=workspace).passed for name in ids)
 
 
-def test_a_precision_stops_at_the_first_size_that_is_enough(first, workspace):
+def test_a_precision_stops_at_the_first_size_that_is_enough(first, warm, workspace):
     options = ["--testbed", "sealed", "--explainer", "shap", "--precision", 10]
-    result, _ = run(*first.arguments, *options, "--workspace", workspace)
+    result = call(*first.arguments, *options, "--workspace", workspace)
     (test,) = result["tests"]
     shap = by_name(test)["shap"]
     assert shap["pct_misrank"]["high"] - shap["pct_misrank"]["low"] <= 20
@@ -69,7 +67,9 @@ def test_a_precision_stops_at_the_first_size_that_is_enough(first, workspace):
     assert lines(test["path"])[:INSTANCES] == lines(first.result["tests"][1]["path"])
 
 
-def test_what_the_baseline_cannot_do_is_not_held_against_a_run(first, workspace, tmp_path):
+def test_what_the_baseline_cannot_do_is_not_held_against_a_run(
+    first, warm, workspace, tmp_path, monkeypatch
+):
     """The old plug-in cannot run once its data file is gone; and a dropped test is noticed."""
     plug_in, table = tmp_path / "mine.py", tmp_path / "table"
     plug_in.write_text(SOUND.replace("    return", f"    open({str(table)!r}).close()\n    return"))
@@ -78,12 +78,12 @@ def test_what_the_baseline_cannot_do_is_not_held_against_a_run(first, workspace,
     arguments += ["--workspace", workspace]
     remote = tmp_path / "teamstore"
     remote.touch()  # a file, where the remote needs a folder
-    unsent, _ = run(*arguments, f"--set=lineage.remote={remote}/dvc", status=3)
+    unsent = call(*arguments, f"--set=lineage.remote={remote}/dvc", status=3)
     remote.unlink()
     table.unlink()
     plug_in.write_text(SOUND)
-    secret = {"PGPASSWORD": remote.name}
-    later, _ = run(*arguments, "--instances=30", "--baseline=latest", env=secret)
+    monkeypatch.setenv("PGPASSWORD", remote.name)
+    later = call(*arguments, "--instances=30", "--baseline=latest")
     assert by_name(later["tests"][0])[f"{plug_in}:explain@baseline"]["unscored"] == 6
     audit = explaincheck.audit(unsent["run_id"], workspace=workspace)
     assert audit.passed and audit.checked["remote objects"]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from commands import SOUND, WORSE, dvc, run
+from commands import SOUND, WORSE, call, dvc
 from synthetic import NEGATIVE, POSITIVE, reviews
 
 import explaincheck
@@ -35,7 +35,8 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
 
 
-def test_the_commands(tmp_path, bert):
+def test_the_commands(tmp_path, bert, warm, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     rows = "".join(f'"{text}",{label}\n' for text, label in reviews(800))
     files = {"reviews.csv": f"text,label\n{rows}", "model.py": MODEL, "mine.py": SOUND}
     for name, content in files.items():
@@ -46,7 +47,7 @@ def test_the_commands(tmp_path, bert):
     for line in (line for block in blocks("sh") for line in block.splitlines()):
         command, *words = shlex.split(re.sub(r"hf:\S+", bert, line), comments=True)
         if command != "make":  # which runs these very tests
-            answers[" ".join(words[:3])] = run(*words, "--json", cwd=tmp_path)[0]
+            answers[" ".join(words[:3])] = call(*words, "--json")
     assert len(answers) == 7 and answers["audit"]["passed"]
 
     (test,) = answers["verify reviews.csv --imitate"]["tests"]
@@ -79,7 +80,7 @@ def test_the_commands(tmp_path, bert):
 
     (tmp_path / "mine.py").write_text(WORSE)
     arguments = ["evaluate", "reviews.csv", "--model=model.py:predict", "--json", "--baseline"]
-    worse, _ = run(*arguments, evaluated["run_id"], status=1, cwd=tmp_path)
+    worse = call(*arguments, evaluated["run_id"], status=1)
     assert {check["explainer"] for check in worse["gate"]["checks"] if not check["passed"]} == {
         "mine"
     }

@@ -1,0 +1,54 @@
+"""What a target was asked, and what it said."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from explaincheck.nle.contradictions import plain_form
+from explaincheck.storage import Record
+
+
+class Input(NamedTuple):
+    premise: str
+    hypothesis: str
+
+
+class Answer(NamedTuple):
+    label: str | None = None
+    explanation: str | None = None
+    error: str | None = None
+
+
+class Request(NamedTuple):
+    """For a reverser. Draws after 0 ask for other inputs than its likeliest."""
+
+    context: str
+    statement: str
+    draw: int = 0
+
+
+Ask = Callable[[Sequence[Input]], list[Answer]]
+Reverse = Callable[[Sequence[Request]], list[list[Input]]]
+
+
+class Exchange(Record):
+    # The data's pair that it is, or that it was made from.
+    instance: str
+    premise: str
+    hypothesis: str
+    label: str | None = None
+    explanation: str | None = None
+    error: str | None = None
+    # What it was meant to draw out: a statement, or a mention of the word that was inserted.
+    aim: str | None = None
+
+    @classmethod
+    def of(cls, instance: str, given: Input, answer: Answer, aim: str | None = None) -> "Exchange":
+        return cls(instance=instance, aim=aim, **given._asdict(), **answer._asdict())
+
+    @property
+    def input(self) -> Input:
+        return Input(self.premise, self.hypothesis)
+
+    @property
+    def plain(self) -> str:
+        return plain_form(self.explanation or "")

@@ -1,0 +1,1 @@
+"""Models that explain in free text, after chapter 5 of Camburu's thesis."""

@@ -1,0 +1,241 @@
+import csv
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import animals
+import numpy as np
+import pytest
+
+from explaincheck import InputError, contradict
+from explaincheck.models.function import FunctionModel
+from explaincheck.nle import endpoint, insertion, judging, realism
+from explaincheck.nle.endpoint import Endpoint, Service
+from explaincheck.nle.exchanges import Answer, Exchange, Input, Request
+from explaincheck.nle.rules import read_rules
+from explaincheck.nle.search import Method, search
+from explaincheck.nle.speakers import Function, Prompt
+from explaincheck.nle.tally import tally
+
+RULES = read_rules()
+
+
+def asked(model, pairs=animals.PAIRS):
+    inputs = [Input(*pair) for pair in pairs]
+    rows = zip(inputs, Function(model, "model").ask(inputs), strict=True)
+    return [Exchange.of(str(number), *row) for number, row in enumerate(rows)]
+
+
+def attacked(model, form="full", reverser=animals.reverser, context="premise", **limits):
+    method, originals = Method(form, RULES, context), asked(model)
+    calls = Function(model, "model").ask, Function(reverser, "reverser").reverse
+    searched = search(originals, method, *calls, inputs=2, **limits)
+    return searched, tally(method, originals, searched.probes)
+
+
+@pytest.mark.parametrize("form", ["thesis", "full"])
+def test_every_planted_contradiction_is_found_and_no_other(form):
+    _, found = attacked(animals.faulty, form)
+    planted = {premise for premise, _ in animals.PAIRS if premise.split()[1] in animals.PLANTED}
+    assert {one.original.premise for one in found.findings} == planted
+    assert (found.counts.pairs, found.counts.distinct_pairs, found.counts.discarded) == (12, 2, 0)
+    assert found.counts.metrics["pct_contradicted"].value == 25
+    assert attacked(animals.consistent, form)[1].findings == []
+
+
+@pytest.mark.parametrize("form", ["thesis", "full"])
+@pytest.mark.parametrize("calls", [0, 1, 7])
+def test_the_budget_is_used_and_never_passed(form, calls):
+    seen = set()
+    searched, _ = attacked(
+        lambda pairs: seen.update(pairs) or animals.faulty(pairs), form, calls=calls
+    )
+    assert searched.calls == len(seen - set(animals.PAIRS)) == calls and searched.untried
+
+
+def test_answers_are_compared_only_within_one_context():
+    said = {"a": "A dog is an animal.", "b": "A dog is not an animal."}
+
+    def pairs(premises, form="full", context="premise"):
+        originals = asked(
+            lambda rows: [(None, said[h]) for _, h in rows], zip(premises, "ab", strict=True)
+        )
+        return tally(Method(form, RULES, context), originals, []).counts.pairs
+
+    assert [pairs("pp"), pairs("pq"), pairs("pp", "thesis"), pairs("pq", context="none")] == [
+        1,
+        0,
+        0,
+        1,
+    ]
+
+
+def test_without_a_context_the_reverser_writes_whole_inputs():
+    def whole(rows):
+        assert {context for context, _ in rows} == {""}
+        return [("The dog runs.", "There is an animal.") for _ in rows]
+
+    searched, found = attacked(animals.faulty, "thesis", whole, "none")
+    assert searched.calls == 1 and found.counts.pairs == len(animals.PLACES)
+
+
+@pytest.mark.parametrize(
+    ("text", "added"),
+    [
+        ("The man is outside.", {"the man is inside", "the man is indoors"}),
+        ("A dog is running in a park and is", set()),
+        ("A big dog is a dog.", set()),
+        ("Some men are tall.", set()),
+        ("The man is not outside.", set()),
+        ("Inside is the opposite of outside.", set()),
+        ("They are", {"they are not"}),
+    ],
+)
+def test_added_rules_apply_only_where_they_must_contradict(text, added):
+    plain, more = (set(contradict(text, extended=one).candidates) for one in (False, True))
+    assert more - plain == added
+
+
+def test_a_failed_call_is_no_sign_of_consistency():
+    originals = asked(animals.consistent)[:4]
+    failed = Exchange.of("1", Input("p", "h"), Answer(error="down"))
+    counts = tally(Method("full", RULES), originals, [failed]).counts
+    assert (counts.unscored, counts.metrics["pct_contradicted"].n, counts.failures) == (
+        1,
+        3,
+        {"down": 1},
+    )
+
+
+@pytest.mark.parametrize(("mentions", "unmentioned"), [(True, 0), (False, 100)])
+def test_the_insertion_test(mentions, unmentioned):
+    def model(pairs):
+        return [
+            ("neutral", h if mentions else "Hm.") if "old" in h else ("entailment", "So.")
+            for _, h in pairs
+        ]
+
+    originals = asked(model, [("A tall man.", "A man sits.")])
+    edits = insertion.insert(originals, RULES, Function(model, "").ask, 100, 0)
+    assert {one.aim for one in edits} == set(RULES.insertions) - {"tall"}
+    assert "An old man sits." in {one.hypothesis for one in edits}
+    metrics = tally(Method("full", RULES), originals, [], edits).counts.metrics
+    assert (metrics["pct_flipped"].value, metrics["pct_unmentioned"].value) == (100, unmentioned)
+
+
+def test_the_judge_reads_the_closest_inexact_pairs_both_ways():
+    def said(label, text):
+        return Exchange.of("0", Input("p", text), Answer(label, text))
+
+    first = said("a", "dogs can swim")
+    probes = [
+        said("b", "cats purr"),
+        said("b", "dogs never swim"),
+        said("a", "dogs swim"),
+        said("b", "dogs can sink"),
+    ]
+    pairs = judging.suspects([first], probes, {frozenset(("dogs can swim", "dogs can sink"))}, 1)
+    assert [one.reverse.explanation for one in pairs] == ["dogs never swim"]
+    judge = FunctionModel(
+        lambda rows: np.array([[0.1, 0.9] if "never" in a else [0.4, 0.6] for a, _ in rows]),
+        classes=("other", "CONTRADICTION"),
+    )
+    assert judging.judge_pairs(judge, pairs)[0].confidence == pytest.approx(0.6)
+
+
+def test_realism_is_only_what_people_wrote(tmp_path):
+    findings, sheet = attacked(animals.faulty)[1].findings, tmp_path / "sheet.csv"
+    realism.write_sheet(sheet, findings)
+    with pytest.raises(InputError, match="grade"):
+        realism.read_sheet(sheet, findings)
+    header, *rows = csv.reader(sheet.read_text("utf-8-sig").splitlines())
+    with sheet.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *([*row[:-1], n] for n, row in enumerate(rows))])
+    found = realism.read_sheet(sheet, findings)
+    assert (found.pct_realistic.value, found.realistic_pairs.value) == (50, 1)
+
+
+@pytest.mark.parametrize("returned", [None, "text", [], ["text"], [("a", None)], [("a", "b", "c")]])
+def test_a_functions_wrong_shape_is_named(returned):
+    with pytest.raises(InputError, match="mine must return"):
+        Function(lambda rows: returned, "mine").ask([Input("p", "h")])
+
+
+def test_a_reverser_cannot_change_a_fixed_premise():
+    with pytest.raises(InputError, match="must return hypotheses"):
+        Function(lambda rows: [[("other", "h")]], "mine").reverse([Request("p", "s")])
+
+
+@pytest.mark.parametrize(
+    ("reply", "label"),
+    [
+        ("Neutral. It may rain.", "neutral"),
+        ("Label: **Entailment**\nExplanation: It may rain.\nMore.", "entailment"),
+        ("This is a contradiction, because It may rain.", "contradiction"),
+        ("It may rain.", None),
+    ],
+)
+def test_replies_are_read(reply, label):
+    assert Prompt().read(reply) == (label, "It may rain.", None)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Answers with each of `script` in turn, and then well."""
+    script, seen = [], []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            seen.append((time.monotonic(), self.path, self.headers["Authorization"], body))
+            if (status := script.pop(0) if script else 200) == "silence":
+                self.rfile.read()
+                return
+            self.send_response(200 if status == "nonsense" else status)
+            self.end_headers()
+            reply = {"choices": [{"message": {"content": "Neutral. Why not."}}]}
+            self.wfile.write(json.dumps(reply if status == 200 else []).encode())
+
+    def ask(*statuses, count=1, **service):
+        script.extend(statuses)
+        address = f"http://127.0.0.1:{running.server_port}/v1"
+        service = Service(**{"retries": 2, "per_minute": 60_000} | service)
+        return Endpoint(address, service, Prompt()).ask([Input("{p}", "h")] * count), seen
+
+    monkeypatch.setattr(endpoint, "FIRST_PAUSE", 0.001)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield ask
+        running.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("statuses", "requests", "error"),
+    [
+        ((429, 503), 3, None),
+        ((500,) * 3, 3, "status 500"),
+        ((400,), 1, "status 400"),
+        (("nonsense",), 1, "without choices"),
+    ],
+)
+def test_an_endpoint_is_retried_only_where_that_can_help(server, statuses, requests, error):
+    (answer,), seen = server(*statuses)
+    assert len(seen) == requests
+    assert error in answer.error if error else answer == ("neutral", "Why not.", None)
+
+
+def test_a_silent_endpoint_times_out(server):
+    assert "endpoint.timeout" in server("silence", timeout=0.2, retries=0)[0][0].error
+
+
+def test_an_endpoint_gets_its_own_key_and_no_more_than_its_rate(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "another service's")
+    with pytest.raises(InputError, match="Set EXPLAINCHECK_API_KEY"):
+        server(401)
+    monkeypatch.setenv("EXPLAINCHECK_API_KEY", "key")
+    start = time.monotonic()
+    _, seen = server(count=4, per_minute=600)
+    assert [key for _, _, key, _ in seen] == [None, *["Bearer key"] * 4]
+    assert seen[-1][0] - start >= 0.3 and seen[-1][1] == "/v1/chat/completions"
+    assert "Premise: {p}" in seen[-1][3]["messages"][0]["content"]
