@@ -13,6 +13,7 @@ from explaincheck.text.tokens import normal_form, split_tokens
 
 # What is left of a verb once its "n't" is gone.
 _STUMPS = {"ca": "can", "wo": "will", "sha": "shall"}
+_QUOTED = re.compile(r'["\u201c] ([^"\u201c\u201d]*) ["\u201d]')
 # Matching takes time that grows with the cube of the length.
 MOST_WORDS = 500
 
@@ -30,7 +31,16 @@ class Contradictions(Record):
 def plain_form(text: str) -> str:
     """In lower case, with spaces between tokens and before "n't", and without a final stop."""
     words = " ".join(map(normal_form, split_tokens(text)))
-    return re.sub(r"(?<=\w)n't\b", " n't", words).rstrip(" .!")
+    words = re.sub(r"(?<=\w)n't\b", " n't", words).rstrip(" .!")
+    return (quoted[1] if (quoted := _QUOTED.fullmatch(words)) else words).rstrip(" .!")
+
+
+def spelt_out(plain: str) -> str:
+    """Without contractions, so that "is n't" matches "is not"."""
+    if "n't" not in plain and "cannot" not in plain:
+        return plain
+    plain = re.sub(r"(\w+) n't", lambda found: f"{_STUMPS.get(found[1], found[1])} not", plain)
+    return re.sub(r"\bcannot\b", "can not", plain)
 
 
 class Match(NamedTuple):
@@ -88,7 +98,8 @@ def statements(
     plain: str, label: str | None, rules: Rules, *, extended: bool
 ) -> dict[str, Statement]:
     """Each in plain form, with the rule that made it. A label that the rules lack is ignored."""
-    if len(words := plain.split()) > MOST_WORDS:
+    relative = any(f" {phrase} " in f" {plain} " for phrase in rules.relative)
+    if len(words := plain.split()) > MOST_WORDS or relative:
         return {}
     label = label if label in rules.templates else None
     found = dict.fromkeys(_without_a_negation(words, rules), Statement("negation removed"))
@@ -102,6 +113,9 @@ def statements(
                     if other != match.label and ANYTHING not in form:
                         text = " ".join(parts.get(word, word) for word in form)
                         found.setdefault(text, Statement("template swapped", form))
+    if extended:
+        for text in _without_a_negation(spelt_out(plain).split(), rules):
+            found.setdefault(text, Statement("negation removed"))
     if extended and (match is None or match.label == rules.affirming):
         for text, rule in _denials(words, rules):
             found.setdefault(text, Statement(rule))

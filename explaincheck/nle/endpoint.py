@@ -85,7 +85,9 @@ class Endpoint:
                 raise InputError(f"{self._url} answers with status {status}. {_REFUSALS[status]}")
             if response.is_success:
                 return self._read(response)
-            fault = f"status {status}: {' '.join(response.text.split())[:150]}"
+            # The key goes before the text is cut, or a part of it could stay.
+            told = response.text.replace(os.environ.get(KEY_VARIABLE) or "\0", f"<{KEY_VARIABLE}>")
+            fault = f"status {status}: {' '.join(told.split())[:150]}"
             if status < 500 and status not in (408, 429):
                 break
             if (told := response.headers.get("Retry-After", "")).isdigit():

@@ -39,6 +39,13 @@ templates:
     - "X {is|are} different than Y"
     - "X and Y are different {[...]|}"
 
+# An explanation with one of these speaks of its own input: "the hypothesis is supported" and its
+# negation can both be true. Nothing is held to contradict it.
+relative: [
+  hypothesis, sentence, sentences, statement, statements, claim, this, these, mention, mentions,
+  mentioned,
+]
+
 # The full attack also negates an explanation after the first of these verbs, and replaces its last
 # word by an antonym. It does so only where that must contradict: without a hedge or a negation, and
 # in no template but those of the label that affirms.

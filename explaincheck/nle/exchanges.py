@@ -1,10 +1,13 @@
 """What a target was asked, and what it said."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from explaincheck.nle.contradictions import plain_form
 from explaincheck.storage import Record
+
+# Where the attack got a hypothesis.
+Source = Literal["reverser", "statement", "key part"]
 
 
 class Input(NamedTuple):
@@ -16,6 +19,8 @@ class Answer(NamedTuple):
     label: str | None = None
     explanation: str | None = None
     error: str | None = None
+    # The whole reply of a prompted model, before a label is looked for in it.
+    reply: str | None = None
 
 
 class Request(NamedTuple):
@@ -24,6 +29,8 @@ class Request(NamedTuple):
     context: str
     statement: str
     draw: int = 0
+    # Whether the premise may change too.
+    free: bool = False
 
 
 Ask = Callable[[Sequence[Input]], list[Answer]]
@@ -38,12 +45,21 @@ class Exchange(Record):
     label: str | None = None
     explanation: str | None = None
     error: str | None = None
+    reply: str | None = None
     # What it was meant to draw out: a statement, or a mention of the word that was inserted.
     aim: str | None = None
+    source: Source | None = None
 
     @classmethod
-    def of(cls, instance: str, given: Input, answer: Answer, aim: str | None = None) -> "Exchange":
-        return cls(instance=instance, aim=aim, **given._asdict(), **answer._asdict())
+    def of(
+        cls,
+        instance: str,
+        given: Input,
+        answer: Answer,
+        aim: str | None = None,
+        source: Source | None = None,
+    ) -> "Exchange":
+        return cls(instance=instance, aim=aim, source=source, **given._asdict(), **answer._asdict())
 
     @property
     def input(self) -> Input:

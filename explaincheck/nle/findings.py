@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from explaincheck import storage
+from explaincheck.nle.contradictions import spelt_out
 from explaincheck.nle.exchanges import Exchange
-from explaincheck.nle.search import Method
+from explaincheck.nle.search import ECHOES, Method
 
 FindingKind = Literal["exact", "model-labelled", "insertion"]
 
@@ -25,7 +26,7 @@ class Finding(storage.Record):
 
     @property
     def explanations(self) -> frozenset[str]:
-        return frozenset((self.original.plain, self.reverse.plain))
+        return frozenset(spelt_out(one.plain) for one in (self.original, self.reverse))
 
 
 def by_instance(exchanges: Iterable[Exchange]) -> dict[str, list[Exchange]]:
@@ -43,13 +44,18 @@ def exact_matches(
     The full attack also looks among all else that the target said in the same context.
     """
     own, said = by_instance(probes), dict[tuple[str, str], Exchange]()
-    for one in (*originals, *probes) if method.form == "full" else ():
-        said.setdefault((method.context_of(one), one.plain), one)
+    spelling = spelt_out if method.form == "full" else str
+    for one in filter(method.shares_answers, (*originals, *probes)):
+        said.setdefault((method.context_of(one), spelling(one.plain)), one)
     for original in originals:
-        wanted, context = method.statements(original), method.context_of(original)
-        hits = [(text, one) for one in own[original.instance] if (text := one.plain) in wanted]
-        missed = [text for text in wanted if text not in dict(hits)]
-        hits += [(text, said[context, text]) for text in missed if (context, text) in said]
+        wanted = {spelling(text): one for text, one in method.statements(original).items()}
+        answers = ((spelling(one.plain), one) for one in own[original.instance])
+        hits = [(text, one) for text, one in answers if text in wanted]
+        if method.shares_answers(original):
+            keys = (
+                (method.context_of(original), text) for text in wanted if text not in dict(hits)
+            )
+            hits += [(key[1], said[key]) for key in list(keys) if key in said]
         yield from (Finding.of("exact", wanted[text].rule, original, one) for text, one in hits)
 
 
@@ -59,8 +65,8 @@ def different_pairs(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
-    """The first for each two explanations, in either order."""
+    """One for each two explanations, in either order. Echoes are the least realistic inputs."""
     first: dict[frozenset[str], Finding] = {}
-    for one in findings:
+    for one in sorted(findings, key=lambda one: one.reverse.source in ECHOES):
         first.setdefault(one.explanations, one)
     return list(first.values())

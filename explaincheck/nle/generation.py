@@ -56,7 +56,7 @@ def measure(
         estimates["accuracy"] = intervals.percentage(columns["accuracy"])
     if found := scores.perplexity(rows):
         # Paired tests compare each pair's loss for one token.
-        columns["perplexity"] = np.array([(row.loss or 0) / (row.tokens or 1) for row in rows])
+        columns["perplexity"] = np.array([(row.loss or 0) / (row.tokens or np.nan) for row in rows])
         estimates["perplexity"] = found
     if writes == "explanation" and pairs[0].reasons:
         texts = [row.explanation or "" for row in rows]

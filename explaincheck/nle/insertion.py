@@ -34,7 +34,9 @@ def _edits(one: Exchange, rules: Rules, count: int, seed: int) -> Iterator[tuple
     """A word that the input has already could be mentioned for another reason."""
     text, present = one.hypothesis, plain_form(" ".join(one.input)).split()
     places = [token for token in tokenize(text)[:-1] if token.text.lower() in rules.articles]
-    choices = [(at, word) for at in places for word in rules.insertions if word not in present]
+    choices = [
+        (at, word) for at in places for word in rules.insertions if plain_form(word) not in present
+    ]
     for number in derive_rng(seed, *one.input).permutation(len(choices))[:count]:
         at, word = choices[number]
         article = at.text
@@ -48,9 +50,15 @@ def flips(original: Exchange, edits: Sequence[Exchange]) -> list[Exchange]:
 
 
 def unmentioned(originals: Sequence[Exchange], edits: Sequence[Exchange]) -> Iterator[Finding]:
-    """A longer word, such as "taller", counts as a mention."""
+    """Another form of the word, such as "happier", counts as a mention."""
     own = by_instance(edits)
     for original in originals:
         for one in flips(original, own[original.instance]):
-            if not any(word.startswith(one.aim or "") for word in one.plain.split()):
+            if not _forms(one.aim or "").search(one.plain):
                 yield Finding.of("insertion", f"inserted {one.aim}", original, one)
+
+
+def _forms(word: str) -> re.Pattern[str]:
+    stem, last = re.escape((plain := plain_form(word))[:-1]), re.escape(plain[-1:])
+    joint = {"y": "[yi]", "e": "e?"}.get(last, f"{last}{{1,2}}")
+    return re.compile(rf"\b({stem}{last}|{stem}{joint}(e?s|er|est|ed|ing|ly|ness|ish))\b")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from explaincheck.errors import InputError
 from explaincheck.game import Model
 from explaincheck.models.capabilities import outputs_of
+from explaincheck.nle.contradictions import spelt_out
 from explaincheck.nle.exchanges import Exchange
 from explaincheck.nle.findings import Finding, by_instance
 from explaincheck.text.passage import Passage
@@ -26,8 +27,9 @@ def suspects(
     for original in originals:
         words = set((plain := original.plain).split())
         for one in own[original.instance]:
-            texts = frozenset((plain, other := one.plain))
-            if one.label != original.label and len(texts - {""}) == 2 and texts not in exact:
+            texts = frozenset(map(spelt_out, (plain, other := one.plain)))
+            agree = one.label and one.label == original.label
+            if not agree and len(texts - {""}) == 2 and texts not in exact:
                 shared = len(words & set(other.split())) / len(words | set(other.split()))
                 found.setdefault(texts, (shared, original, one))
     ranked = sorted(found.values(), key=lambda entry: -entry[0])[:most]

@@ -29,6 +29,7 @@ class Rules(BaseModel):
 
     negations: list[str] = []
     templates: dict[str, list[str]] = {}
+    relative: list[str] = []
     verbs: list[str] = []
     affirming: str | None = None
     hedges: list[str] = []

@@ -76,8 +76,8 @@ def score_explanations(
 
 
 def perplexity(rows: Sequence[Prediction]) -> Estimate | None:
-    """None unless every row has its loss. The interval is the delta method's, over pairs."""
-    if not all(row.loss is not None and row.tokens for row in rows):
+    """Of the rows that have a loss. The interval is the delta method's, over pairs."""
+    if not (rows := [row for row in rows if row.loss is not None and row.tokens]):
         return None
     losses, tokens = np.array([[row.loss, row.tokens] for row in rows], float).T
     mean = losses.sum() / tokens.sum()

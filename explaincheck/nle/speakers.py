@@ -1,7 +1,7 @@
 """Models that answer in words, behind two calls: one for targets, and one for reversers."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from explaincheck.models.free_text.trained import Trained
     from explaincheck.models.free_text.writer import Writer
 
+_THOUGHTS = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
+_LABEL = re.compile(
+    r"(?i)(\b(?:not|no|neither|nor) (?:an? )?)?\b(entailment|neutral|contradiction)\b"
+)
+_LEAD_IN = re.compile(r"(?i)^[^\w\"]*((explanation|reason)\W*:[^\w\"]*|because )?")
+_LEAD_OUT = re.compile(r"(?i)\W*(\b(so|thus|therefore|label|answer)\b.{0,25})?$")
+
 
 class Prompt(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -25,10 +32,8 @@ class Prompt(BaseModel):
         "contradiction? Give that word, then one short sentence that says why.",
         description="For hf: models and endpoints.",
     )
-    answer: str = Field(
-        default=r"(?is)^(?:.*?(?P<label>entailment|neutral|contradiction)\W*)?"
-        r"(?:(?:explanation|because)\W*)?(?P<explanation>[^\n]*)",
-        description="Finds the groups label and explanation in the reply.",
+    answer: str | None = Field(
+        default=None, description="A regular expression with the groups label and explanation."
     )
     tokens: int = Field(default=60, ge=1, description="The longest reply.")
 
@@ -41,7 +46,9 @@ class Prompt(BaseModel):
 
     @field_validator("answer")
     @classmethod
-    def _has_a_group(cls, pattern: str) -> str:
+    def _has_a_group(cls, pattern: str | None) -> str | None:
+        if pattern is None:
+            return None
         try:
             groups = re.compile(pattern).groupindex
         except re.error as error:
@@ -54,9 +61,21 @@ class Prompt(BaseModel):
         return re.sub(r"\{(premise|hypothesis)\}", lambda m: getattr(given, m[1]), self.text)
 
     def read(self, reply: str) -> Answer:
-        match = re.search(self.answer, reply.strip())
-        groups = match.groupdict() if match else {}
-        return Answer(fold(groups.get("label") or "") or None, groups.get("explanation") or "")
+        text = _THOUGHTS.sub("", reply).strip()
+        if self.answer:
+            groups = match.groupdict() if (match := re.search(self.answer, text)) else {}
+            label, text = groups.get("label"), groups.get("explanation") or ""
+        else:
+            label, text = _label_and_reason(text)
+        return Answer(fold(label or "") or None, text, reply=reply)
+
+
+def _label_and_reason(text: str) -> tuple[str | None, str]:
+    """The reason is the line after the label, or else what stands before it."""
+    labels = [found for found in _LABEL.finditer(text) if not found[1]]
+    before, after = (text[: labels[0].start()], text[labels[0].end() :]) if labels else ("", text)
+    reason = _LEAD_IN.sub("", after).partition("\n")[0] or _LEAD_OUT.sub("", before)
+    return labels[0][2] if labels else None, reason.strip()
 
 
 @dataclass
@@ -119,17 +138,29 @@ class Function:
         ]
 
     def reverse(self, requests: Sequence[Request]) -> list[list[Input]]:
-        """An item is a hypothesis, a list of several, or None. Without a context, also a pair."""
-        found = []
-        for request, item in zip(requests, self._call([r[:2] for r in requests]), strict=True):
-            several = isinstance(item, list) or (isinstance(item, tuple) and bool(request.context))
-            inputs = [self._input(request, one) for one in (item if several else [item]) if one]
-            found.append([one for one in inputs if one.hypothesis.strip()])
-        return found
+        """An item is a hypothesis, several, or None. A tuple may be a (premise, hypothesis)."""
+        items = zip(requests, self._call([one[:2] for one in requests]), strict=True)
+        return [list(self._inputs(request, item)) for request, item in items]
 
-    def _input(self, request: Request, item: Any) -> Input:
-        if isinstance(item, str):
-            return Input(request.context, item)
-        if not request.context and isinstance(item, tuple) and list(map(type, item)) == [str, str]:
-            return Input(*item)
-        raise InputError(f"{self.name} must return hypotheses, not {str(item)[:100]}.")
+    def _inputs(self, request: Request, item: Any, nested: bool = False) -> Iterator[Input]:
+        is_pair = isinstance(item, tuple) and [isinstance(one, str) for one in item] == [True] * 2
+        if is_pair and (request.free or item[0] == request.context):
+            yield Input(*item)
+        elif isinstance(item, str):
+            yield from [Input(request.context, item)] * bool(item.strip())
+        elif isinstance(item, list) or (isinstance(item, tuple) and not nested):
+            yield from (given for one in item for given in self._inputs(request, one, True))
+        elif item is not None:
+            raise InputError(f"{self.name} must return hypotheses, not {str(item)[:100]}.")
+
+
+def each_alone(call: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:
+    """Where a batch raises, its items are tried one by one, so that one cannot fail the others."""
+    try:
+        return call(items)
+    except InputError:
+        raise
+    except Exception as error:
+        if len(items) == 1:
+            return [Answer(error=repr(error))]
+    return [found for one in items for found in each_alone(call, [one])]

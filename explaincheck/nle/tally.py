@@ -21,13 +21,14 @@ class Counts(Record):
     discarded: int
     pairs: int
     distinct_pairs: int
-    # Distinct pairs by the rule that made the statement.
+    # Distinct pairs by the rule that made the statement, and by where the second input came from.
     by_rule: dict[str, int]
+    by_source: dict[str, int]
     # Distinct pairs that only the judge found.
     model_labelled: int
     unmentioned: int
-    # Why calls failed. An instance without a finding has no result if one of its calls did.
     failures: dict[str, int]
+    # Instances without a finding of which a call failed, or which the calls did not reach.
     unscored: int
     metrics: dict[str, Estimate]
 
@@ -44,11 +45,12 @@ def tally(
     probes: Sequence[Exchange],
     edits: Sequence[Exchange] = (),
     judged: Sequence[Finding] | None = None,
+    unreached: Collection[str] = (),
 ) -> Tally:
     exact = list(exact_matches(originals, probes, method))
     silent, edited = list(insertion.unmentioned(originals, edits)), by_instance(edits)
     unanswered = {one.instance for one in originals if one.error}
-    broken = unanswered | {one.instance for one in probes if one.error}
+    broken = unanswered | {one.instance for one in probes if one.error} | set(unreached)
     untested = {one.instance for one in originals if all(e.error for e in edited[one.instance])}
 
     def column(flagged: Collection[str], missing: Collection[str]) -> list[float]:
@@ -77,6 +79,7 @@ def tally(
         pairs=len(pairs),
         distinct_pairs=len(unlike := distinct(pairs)),
         by_rule=Counter(one.rule for one in unlike),
+        by_source=Counter(one.reverse.source or "data" for one in unlike),
         model_labelled=len(judged or ()),
         unmentioned=len(silent),
         failures=Counter(one.error for one in (*originals, *probes, *edits) if one.error),

@@ -70,9 +70,14 @@ class Attack(Recorded):
         if self.unlabelled:
             yield f"No label was found in {self.unlabelled:,} of the answers. See prompt.answer."
         if main.untried:
-            yield f"The calls ran out before {main.untried:,} of {main.statements:,} statements."
+            yield f"The calls did not reach {main.untried:,} of the {main.statements:,} statements."
         if main.statements and not main.calls:
-            yield "The reverser proposed no new input."
+            yield "The search gave the target no new input."
+        if main.unscored:
+            yield (
+                f"{counted(main.unscored, 'instance')} had a failed call or none, so no result. "
+                "The shares are of the others, which need not be a fair sample."
+            )
         if main.context == "none":
             yield "Without a context, two explanations may both be true, each of its own premise."
         for reason, count in main.failures.items():

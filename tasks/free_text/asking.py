@@ -11,30 +11,23 @@ from explaincheck.errors import InputError, RunError
 from explaincheck.lineage.privacy import redact
 from explaincheck.lineage.shards import Finished, Shards, instance_key
 from explaincheck.nle.exchanges import Answer, Input, Request
+from explaincheck.nle.speakers import each_alone
 from explaincheck.tasks.cluster import Shared, chunks
 from explaincheck.tasks.context import RunContext
 from explaincheck.tasks.plan import made_by
 from explaincheck.tasks.portable import Portable, WithModel
 from explaincheck.tasks.sharding import HOPELESS_FAILURES
-from explaincheck.tasks.worker import Outcome
+from explaincheck.tasks.worker import NO_TIME_LIMIT, Outcome
 
 # How many inputs make one task, by the model's kind or form.
 SIZES = {"testbed": 1024, "explpred-hf": 128, "hf": 32, "function": 64, "endpoint": 16}
-SAMPLED = 4
+SAMPLED, LONGEST_ERROR = 32, 300
 
 
 class _Asking(WithModel):
     def run(self, item: list[Any]) -> list[Any]:
         speaker: Any = self.model
-        try:
-            return list((speaker.reverse if isinstance(item[0], Request) else speaker.ask)(item))
-        except InputError:
-            raise
-        except Exception as error:
-            if len(item) == 1:
-                return [Answer(error=repr(error)[:300])]
-        # One bad input must not take the others with it.
-        return [found for one in item for found in self.run([one])]
+        return each_alone(speaker.reverse if isinstance(item[0], Request) else speaker.ask, item)
 
 
 def identity_of(model: Portable, role: str, sample: Sequence[Any]) -> str:
@@ -43,6 +36,8 @@ def identity_of(model: Portable, role: str, sample: Sequence[Any]) -> str:
     if model.reference.form == "function":
         (job := _Asking(model)).prepare()
         answers = job.run(list(sample[:SAMPLED])) if sample else []
+    if prompt := reference["prompt"]:
+        del prompt["answer"]  # whole replies are kept, and read again
     if service := reference["service"]:
         reference["service"] = [service["model"], service["version"]]
     # A folder may move. An address, or which function of a file, decides the answers.
@@ -55,17 +50,17 @@ class Asker:
         model = replace(model, fingerprint=identity)
         self._run, self._model, self._name, self.identity = run, model, name, identity
         self._shards = Shards(run.store.shards / identity)
-        self._job: Shared | None = None
+        self._jobs: dict[int, Shared] = {}
         self._local = _Asking(model)
         self._failed: dict[str, str] = {}
         self._answered = 0
-        self.seconds = 0.0
 
     def ask(self, inputs: Sequence[Input]) -> list[Answer]:
-        return [
-            Answer(*one) if error is None else Answer(error=error)
-            for one, error in self._all(inputs)
+        answers = [
+            Answer(error=error) if error else Answer(*one) for one, error in self._all(inputs)
         ]
+        prompt = getattr(self._model.reference, "prompt", None)
+        return [prompt.read(one.reply) if prompt and not one.error else one for one in answers]
 
     def reverse(self, requests: Sequence[Request]) -> list[list[Input]]:
         found = self._all(requests)
@@ -88,19 +83,14 @@ class Asker:
                 part, outcome.value or [Answer(error=outcome.error)] * len(part), strict=True
             ):
                 if error := getattr(value, "error", None):
-                    self._failed[keys[item]] = redact(error)
+                    self._failed[keys[item]] = redact(error)[:LONGEST_ERROR]
                 else:
                     found[keys[item]], line = value, storage.json_line(value).encode()
                     rows.append(Finished(keys[item], outcome.seconds / len(part), line))
             self._shards.add(rows)
-            self._answered, self.seconds = (
-                self._answered + len(rows),
-                self.seconds + outcome.seconds,
-            )
+            self._answered += len(rows)
             self._run.progress.update(self._name, done := done + len(part), len(pending))
-            if len(self._failed) > max(
-                HOPELESS_FAILURES, self._answered, len(items) - len(pending)
-            ):
+            if len(self._failed) > max(HOPELESS_FAILURES, self._answered, len(keys) - len(pending)):
                 raise RunError(
                     f"Most calls to {self._model.reference.name} fail: "
                     f"{next(iter(self._failed.values()))}. Its answers so far are kept."
@@ -111,7 +101,8 @@ class Asker:
 
     def _outcomes(self, items: Sequence[Any]) -> Iterator[tuple[list[Any], Outcome]]:
         reference = self._model.reference
-        parts = chunks(items, SIZES.get(getattr(reference, "kind", ""), SIZES[reference.form]))
+        size = SIZES.get(getattr(reference, "kind", ""), SIZES[reference.form])
+        parts = chunks(items, size)
         if reference.form == "endpoint":  # its rate limit is one for the whole run
             self._local.prepare()
             for part in parts:
@@ -119,6 +110,17 @@ class Asker:
                 yield part, Outcome(self._local.run(part), seconds=time.perf_counter() - start)
                 self._run.cluster.raise_if_stopped()
         elif items:
-            timeout = self._run.settings.run.timeout
-            self._job = self._job or self._run.cluster.share(_Asking(self._model), timeout)
-            yield from self._run.cluster.map(self._job, parts)
+            lost = []
+            for part, outcome in self._run.cluster.map(self._shared(size), parts):
+                if outcome.error and not outcome.bad_input and len(part) > 1:
+                    lost += part
+                else:
+                    yield part, outcome
+            # An input that hangs or ends its worker must not take its batch with it.
+            yield from self._run.cluster.map(self._shared(1), chunks(lost, 1)) if lost else ()
+
+    def _shared(self, size: int) -> Shared:
+        if size not in self._jobs:
+            timeout = min(size * self._run.settings.run.timeout, NO_TIME_LIMIT)
+            self._jobs[size] = self._run.cluster.share(_Asking(self._model), timeout)
+        return self._jobs[size]

@@ -12,7 +12,7 @@ from explaincheck.errors import InputError
 from explaincheck.lineage.speaking import Speaker, trained_speaker
 from explaincheck.lineage.store import Cost, Made, wanted
 from explaincheck.nle import insertion, judging
-from explaincheck.nle.exchanges import Exchange, Input, Request
+from explaincheck.nle.exchanges import Exchange, Input
 from explaincheck.nle.findings import Finding, exact_matches
 from explaincheck.nle.judging import Judged
 from explaincheck.nle.rules import Rules
@@ -41,6 +41,7 @@ class Search(storage.Versioned):
     calls: int
     statements: int
     untried: int
+    unreached: list[str]
 
     @property
     def method(self) -> Method:
@@ -126,9 +127,7 @@ def searches(
         found = trained_speaker("RevExpl, trained for this run", trained.folder, "reverser")
     model = Portable(*found, run.settings.device) if trained else _placed(run, "reverser")
     plain = Method("full", plan.rules, settings.context)
-    sample = (
-        Request(plain.context_of(one), text) for one in asked for text in plain.statements(one)
-    )
+    sample = (plain.request(one, text) for one in asked for text in plain.statements(one))
     identity = identity_of(model, "reverser", list(islice(sample, SAMPLED)))
     reverser = Asker(run, model, identity, "making inputs")
     calls = settings.calls and (settings.calls - len(asked) - len(exchanges_of(edits))) // len(

@@ -58,7 +58,9 @@ def ingest(run: RunContext) -> Made:
     parts["test"] = parts["test"][: (settings.attack if attacks else nle).instances]
     told = Description(
         pairs={part: len(rows) for part, rows in parts.items()},
-        training_labels=Counter(sorted(pair.label for pair in parts.get("training", ()) if pair.label)),
+        training_labels=Counter(
+            sorted(pair.label for pair in parts.get("training", ()) if pair.label)
+        ),
         skipped=skipped,
         tokenised=read[files["test"] or settings.data.source].tokenised,
         notes=notes,

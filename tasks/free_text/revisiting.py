@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from explaincheck import storage
-from explaincheck.errors import InputError
+from explaincheck.errors import ExplaincheckError, InputError, RunError
 from explaincheck.lineage import record
 from explaincheck.lineage.checks import Findings
 from explaincheck.lineage.loading import forget_models
+from explaincheck.lineage.privacy import redact
 from explaincheck.lineage.speaking import find_speaker
 from explaincheck.lineage.store import Made
 from explaincheck.lineage.workspace import Workspace
@@ -17,7 +18,7 @@ from explaincheck.nle import realism
 from explaincheck.nle.endpoint import Service
 from explaincheck.nle.exchanges import Exchange
 from explaincheck.nle.findings import Finding
-from explaincheck.nle.speakers import Prompt
+from explaincheck.nle.speakers import Prompt, each_alone
 from explaincheck.tasks.free_text import attacking, scoring
 from explaincheck.tasks.results import artifacts_of
 
@@ -81,7 +82,9 @@ def _again(made: Sequence[Made], findings: Sequence[Finding], model: str | None)
     forget_models()
     speaker: Any = reference.load(folder)
     inputs = list(dict.fromkeys(s.input for f in findings for s in (f.original, f.reverse)))
-    said = dict(zip(inputs, speaker.ask(inputs), strict=True))
+    said = dict(zip(inputs, each_alone(speaker.ask, inputs), strict=True))
+    for error in (one.error for one in said.values() if one.error):
+        raise RunError(f"The target does not answer: {redact(error)[:300]}.")
 
     def replayed(finding: Finding) -> Replayed:
         before = finding.original, finding.reverse
@@ -98,7 +101,7 @@ def replay_sample(made: Sequence[Made], count: int, findings: Findings) -> None:
         replayed = _again(
             made, secrets.SystemRandom().sample(listed, min(count, len(listed))), None
         )
-    except InputError as error:
+    except ExplaincheckError as error:
         findings.notes.append(f"No finding was replayed: {error}")
         return
     for one in replayed:

@@ -59,6 +59,7 @@ def tallies(made: Sequence[Made]) -> Iterator[tuple[Made, Tally]]:
                 attacking.exchanges_of(one),
                 attacking.exchanges_of(edits) if one is searched(made)[-1] else (),
                 findings_of(judged.folder / attacking.JUDGED) if judged else None,
+                attacking.search_of(one).unreached,
             ),
         )
 
@@ -106,11 +107,6 @@ def pairings(candidate: Sequence[Made], baseline: Sequence[Made]) -> Iterator[Pa
         name_of(one): found for one, found in measured(baseline if files[0] == files[1] else ())
     }
     for name in dict.fromkeys([*before, *after]):
-        own = (after.get(name) or before[name]).columns
-        yield Pairing(
-            TEST,
-            name,
-            before.get(name),
-            after.get(name),
-            gated=[m for m in metrics.GATED if m in own],
-        )
+        sides = [one for one in (before.get(name), after.get(name)) if one]
+        if gated := [metric for metric in metrics.GATED if all(metric in x.columns for x in sides)]:
+            yield Pairing(TEST, name, before.get(name), after.get(name), gated=gated)

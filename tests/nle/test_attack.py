@@ -8,7 +8,7 @@ import animals
 import numpy as np
 import pytest
 
-from explaincheck import InputError, contradict
+from explaincheck import InputError, RunError, contradict, generate_explanations
 from explaincheck.models.function import FunctionModel
 from explaincheck.nle import endpoint, insertion, judging, realism
 from explaincheck.nle.endpoint import Endpoint, Service
@@ -31,7 +31,7 @@ def attacked(model, form="full", reverser=animals.reverser, context="premise", *
     method, originals = Method(form, RULES, context), asked(model)
     calls = Function(model, "model").ask, Function(reverser, "reverser").reverse
     searched = search(originals, method, *calls, inputs=2, **limits)
-    return searched, tally(method, originals, searched.probes)
+    return searched, tally(method, originals, searched.probes, unreached=searched.unreached)
 
 
 @pytest.mark.parametrize("form", ["thesis", "full"])
@@ -162,6 +162,69 @@ def test_a_functions_wrong_shape_is_named(returned):
         Function(lambda rows: returned, "mine").ask([Input("p", "h")])
 
 
+@pytest.mark.parametrize(
+    ("request_", "item", "inputs"),
+    [
+        (Request("p", "s"), ("p", "h"), [("p", "h")]),
+        (Request("p", "s"), ("a", "b"), [("p", "a"), ("p", "b")]),
+        (Request("", "s"), ("a", "b"), [("", "a"), ("", "b")]),
+        (Request("", "s", free=True), [("a", "b"), "c", None], [("a", "b"), ("", "c")]),
+    ],
+)
+def test_what_a_reverser_may_return(request_, item, inputs):
+    assert Function(lambda rows: [item], "mine").reverse([request_]) == [inputs]
+
+
+@pytest.mark.parametrize(
+    ("premise", "first", "second", "pairs"),
+    [
+        ("", "The food is good.", "The food is bad.", 0),
+        ("p", "The hypothesis is supported.", "The hypothesis is not supported.", 0),
+        ("p", "A dog is an animal.", '"A dog isn\'t an animal."', 1),
+        ("p", "Dogs cannot fly.", "Dogs can fly.", 1),
+    ],
+)
+def test_what_counts_as_a_contradiction(premise, first, second, pairs):
+    originals = asked(
+        lambda rows: [(None, h) for _, h in rows], [(premise, first), (premise, second)]
+    )
+    assert tally(Method("full", RULES), originals, []).counts.pairs == pairs
+
+
+def test_an_instance_that_the_calls_did_not_reach_is_not_called_consistent():
+    counts = attacked(animals.faulty, "thesis", calls=2)[1].counts
+    assert (counts.unscored, counts.metrics["pct_contradicted"].value) == (46, 100)
+
+
+@pytest.mark.parametrize(
+    ("word", "said", "mentioned"),
+    [
+        ("happy", "happier", 1),
+        ("French", "french", 1),
+        ("sad", "saddest", 1),
+        ("new", "newspaper", 0),
+    ],
+)
+def test_what_counts_as_a_mention(word, said, mentioned):
+    first, edit = (Exchange.of("0", Input("p", one), Answer(one, said), word) for one in "ab")
+    assert len(list(insertion.unmentioned([first], [edit]))) == 1 - mentioned
+
+
+def test_generate_goes_on_after_a_failure_and_asks_nothing_twice(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import pathlib\nLOG = pathlib.Path(__file__).with_name('log')\n"
+        "def ask(pairs):\n"
+        "    if 'kite' in str(pairs) and not LOG.with_name('mended').exists(): raise OSError\n"
+        "    with LOG.open('a') as log: log.write('x' * len(pairs))\n"
+        "    return [('neutral', 'So.')] * len(pairs)\n"
+    )
+    arguments = animals.write_pairs(tmp_path / "a.csv"), f"{tmp_path}/mine.py:ask", tmp_path / "out"
+    with pytest.raises(RunError, match="failed on 6 pairs"):
+        generate_explanations(*arguments)
+    (tmp_path / "mended").touch()
+    assert generate_explanations(*arguments).written == len((tmp_path / "log").read_text()) == 48
+
+
 def test_a_reverser_cannot_change_a_fixed_premise():
     with pytest.raises(InputError, match="must return hypotheses"):
         Function(lambda rows: [[("other", "h")]], "mine").reverse([Request("p", "s")])
@@ -174,10 +237,14 @@ def test_a_reverser_cannot_change_a_fixed_premise():
         ("Label: **Entailment**\nExplanation: It may rain.\nMore.", "entailment"),
         ("This is a contradiction, because It may rain.", "contradiction"),
         ("It may rain.", None),
+        ("This is not entailment, it is neutral. It may rain.", "neutral"),
+        ("<think>A contradiction? Hm.</think>\nEntailment. It may rain.", "entailment"),
+        ("It may rain, so this is neutral.", "neutral"),
+        ("**Entailment**\n\nReason: It may rain.", "entailment"),
     ],
 )
 def test_replies_are_read(reply, label):
-    assert Prompt().read(reply) == (label, "It may rain.", None)
+    assert Prompt().read(reply)[:2] in ((label, "It may rain."), (label, "It may rain"))
 
 
 @pytest.fixture
@@ -222,7 +289,7 @@ def server(monkeypatch):
 def test_an_endpoint_is_retried_only_where_that_can_help(server, statuses, requests, error):
     (answer,), seen = server(*statuses)
     assert len(seen) == requests
-    assert error in answer.error if error else answer == ("neutral", "Why not.", None)
+    assert error in answer.error if error else answer[:3] == ("neutral", "Why not.", None)
 
 
 def test_a_silent_endpoint_times_out(server):
