@@ -3,15 +3,18 @@ BIN := .venv/bin
 READY := .venv/ready
 TORCH := $(shell grep '^torch==' requirements.lock)
 
-.PHONY: run setup test lint lock benchmarks
+.PHONY: run setup test pytest lint lock benchmarks
 
 run: $(READY)
 	$(BIN)/explaincheck verify
 
 setup: $(READY)
 
+test: $(READY)
+	$(MAKE) --jobs 2 lint pytest
+
 # More processes than a small machine has cores, since pipeline tests often wait for servers.
-test: lint
+pytest: $(READY)
 	$(BIN)/pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)
