@@ -105,7 +105,7 @@ attack:
 
 prompt:
   text: "Premise: {premise}\nHypothesis: {hypothesis}\nIs this entailment, neutral or contradiction? Give that word, then one short sentence that says why." # For hf: models and endpoints.
-  answer: '(?is)^(?:.*?(?P<label>entailment|neutral|contradiction)\W*)?(?:(?:explanation|because)\W*)?(?P<explanation>[^\n]*)' # Finds the groups label and explanation in the reply.
+  answer: null                   # A regular expression with the groups label and explanation.
   tokens: 60                     # The longest reply.
 
 endpoint:

@@ -50,7 +50,7 @@ def main() -> None:
     classify, model = pipeline("text-classification", MODEL, top_k=None), Classifier.load(MODEL)
 
     def ours(text: str, samples: int, one_dnn: bool) -> None:
-        with torch.backends.mkldnn.flags(enabled=one_dnn):
+        with torch.backends.mkldnn.flags(enabled=one_dnn, allow_tf32=None):
             explaincheck.explain(text, model, "lime", samples=samples)
 
     stock = {f"Stock `lime`, batches of {size}": Stock(classify, size) for size in BATCH_SIZES}

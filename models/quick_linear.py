@@ -24,7 +24,9 @@ def _product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 @cache
 def _works() -> bool:
-    """The operator is not public, and some builds lack it."""
+    """The operator is not public, and some builds lack it. Without AVX-512 it gains nothing."""
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
     try:
         found = _product(torch.ones(2, 3), torch.ones(1, 3), torch.ones(1))
     except (AttributeError, RuntimeError, NotImplementedError):
