@@ -147,7 +147,8 @@ def _suggestion(key: str) -> str:
     known = [*_keys(Settings(), ""), *_keys(Recipe(), "testbed.recipe.")]
     # The right name in the wrong section is the likeliest slip.
     same_name = [k for k in known if k.rpartition(".")[2] == key.rpartition(".")[2]]
-    # Several jobs have settings of one name, and the first is that of `verify`.
+    # Several jobs have settings of one name. The typed section's goes first, then `verify`'s.
+    same_name.sort(key=lambda k: k.partition(".")[0] != key.partition(".")[0])
     nearest = same_name or get_close_matches(key, known, 1, cutoff=0)
     return f"Did you mean {nearest[0]}?"
 

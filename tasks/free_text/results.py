@@ -74,9 +74,12 @@ def _first_pairs(dataset: Made) -> list[Example]:
 def problems_of(made: Sequence[Made], error_budget: float) -> Iterator[str]:
     for one in (one for one in made if one.artifact.kind == "exchanges"):
         rows = attacking.exchanges_of(one)
-        errors = [row.error for row in rows if row.error]
-        if errors and len(errors) > allowed_failures(error_budget, len(rows)):
+        # By instance, since one failed call takes its instance out of every share.
+        errors = {row.instance: row.error for row in rows if row.error}
+        count = len({row.instance for row in rows})
+        if errors and len(errors) > allowed_failures(error_budget, count):
             yield (
-                f"The target failed on {len(errors):,} of {len(rows):,} inputs for "
-                f"{scoring.name_of(one)}, which is past run.error_budget: {errors[0]}."
+                f"The target failed on {len(errors):,} of {count:,} instances for "
+                f"{scoring.name_of(one)}, which is past run.error_budget: "
+                f"{next(iter(errors.values()))}."
             )
