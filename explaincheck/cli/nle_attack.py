@@ -78,7 +78,7 @@ def replay(
             for one in sorted(found.replayed, key=lambda one: one.same)[:SHOWN]:
                 print_lines(out, f"{one.finding.id}: {'the same' if one.same else 'DIFFERENT'}")
                 for side in (one.original, one.reverse):
-                    said = side.error or f"{side.label}: {side.explanation}"
+                    said = side.error or ": ".join(filter(None, (side.label, side.explanation)))
                     print_lines(out, f"  {side.premise} | {side.hypothesis}", f"    {said}")
             same = sum(one.same for one in found.replayed)
             print_lines(out, f"{same:,} of {len(found.replayed):,} findings are the same again.")

@@ -67,4 +67,6 @@ class Exchange(Record):
 
     @property
     def plain(self) -> str:
-        return plain_form(self.explanation or "")
+        """Empty if the target only repeats its input, without a label: that claims nothing."""
+        plain = plain_form(self.explanation or "")
+        return "" if self.label is None and plain == plain_form(self.hypothesis) else plain

@@ -74,6 +74,8 @@ def _label_and_reason(text: str) -> tuple[str | None, str]:
     """The reason is the line after the label, or else what stands before it."""
     labels = [found for found in _LABEL.finditer(text) if not found[1]]
     before, after = (text[: labels[0].start()], text[labels[0].end() :]) if labels else ("", text)
+    if re.search(r"\w $", before) and re.match(r" (?!because )\w", after):  # in mid-sentence
+        after = text[before.rfind("\n") + 1 :]
     reason = _LEAD_IN.sub("", after).partition("\n")[0] or _LEAD_OUT.sub("", before)
     return labels[0][2] if labels else None, reason.strip()
 

@@ -7,7 +7,7 @@ from typing import Any
 from explaincheck import storage
 from explaincheck.nle.findings import Finding, distinct
 from explaincheck.nle.metrics import ATTACK
-from explaincheck.nle.search import Context, Form
+from explaincheck.nle.search import ECHOES, Context, Form
 from explaincheck.nle.tally import Counts
 from explaincheck.reports.alerts import data_losses, run_alerts
 from explaincheck.reports.provenance import Provenance
@@ -66,6 +66,12 @@ class Attack(Recorded):
             yield (
                 f"No rule matched {self.discarded:,} of the {self.instances:,} explanations, so "
                 "those were not attacked. Add this model's phrasing to a copy of the rules."
+            )
+        if echoes := sum(main.by_source.get(source, 0) for source in ECHOES):
+            yield (
+                f"Only an echo drew out {echoes:,} of the {self.distinct_pairs:,} distinct pairs: "
+                "an input cut from the contradicting statement, which the model need only repeat. "
+                "Those are weaker evidence."
             )
         if self.unlabelled:
             yield f"No label was found in {self.unlabelled:,} of the answers. See prompt.answer."

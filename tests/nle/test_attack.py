@@ -185,9 +185,7 @@ def test_what_a_reverser_may_return(request_, item, inputs):
     ],
 )
 def test_what_counts_as_a_contradiction(premise, first, second, pairs):
-    originals = asked(
-        lambda rows: [(None, h) for _, h in rows], [(premise, first), (premise, second)]
-    )
+    originals = asked(lambda _: [(None, first), (None, second)], [(premise, "a"), (premise, "b")])
     assert tally(Method("full", RULES), originals, []).counts.pairs == pairs
 
 
@@ -245,6 +243,25 @@ def test_a_reverser_cannot_change_a_fixed_premise():
 )
 def test_replies_are_read(reply, label):
     assert Prompt().read(reply)[:2] in ((label, "It may rain."), (label, "It may rain"))
+
+
+def test_a_label_in_mid_sentence_leaves_the_sentence_whole():
+    sentence = "This is a neutral statement, as it may rain."
+    assert Prompt().read(f"Well.\n{sentence}\nMore.")[:2] == ("neutral", sentence)
+
+
+@pytest.mark.parametrize("form", ["thesis", "full"])
+def test_a_model_that_only_repeats_its_input_contradicts_nothing(form):
+    def copier(rows):
+        return [statement for _, statement in rows]
+
+    def mostly(pairs):
+        return [(None, "A dog is an animal." if (p, h) in animals.PAIRS else h) for p, h in pairs]
+
+    _, parrot = attacked(lambda pairs: [(None, h) for _, h in pairs], form, copier)
+    assert (parrot.counts.pairs, parrot.counts.discarded) == (0, 48)
+    searched, found = attacked(mostly, form, copier)
+    assert searched.calls and not found.findings
 
 
 @pytest.fixture
