@@ -24,10 +24,12 @@ def _product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 @cache
 def _works() -> bool:
-    """The operator is not public, and some builds lack it. Without AVX-512 it gains nothing."""
+    """The operator is not public, and some builds lack it. MKL beats it at equal vector width."""
     if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
     try:
+        if "Intel" in torch.cpu.get_capabilities().get("cpu_name", ""):
+            return False
         found = _product(torch.ones(2, 3), torch.ones(1, 3), torch.ones(1))
     except (AttributeError, RuntimeError, NotImplementedError):
         return False
