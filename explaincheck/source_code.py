@@ -1,6 +1,7 @@
 """Digests of this package's source, for cache keys."""
 
 import ast
+import gc
 import os
 import threading
 from collections.abc import Iterator
@@ -10,15 +11,27 @@ from pathlib import Path
 from explaincheck import storage
 
 PACKAGE = Path(__file__).parent
-# In Python 3.11, two threads that parse at once can raise SystemError.
 _parsing = threading.Lock()
+
+
+def _parse(source: bytes | str) -> ast.Module:
+    """Early Python 3.11 raises SystemError if any other code parses in the meantime.
+
+    Only a collection lets other code run, such as a library's thread.
+    """
+    with _parsing:
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            return ast.parse(source)
+        finally:
+            if collects:
+                gc.enable()
 
 
 def imported_names(source: bytes | str, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
     """Every dotted name that the source may import, at any depth of it."""
-    with _parsing:
-        tree = ast.parse(source)
-    for node in ast.walk(tree):
+    for node in ast.walk(_parse(source)):
         if isinstance(node, ast.Import):
             yield from (tuple(alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

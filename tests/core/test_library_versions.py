@@ -1,3 +1,4 @@
+import ast
 import gc
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -63,3 +64,18 @@ def test_many_threads_may_read_source_at_once():
     finally:
         sys.setswitchinterval(interval)
         gc.callbacks.pop()
+
+
+def test_parsing_survives_other_code_that_parses_during_a_collection():
+    def parse(*_):
+        ast.parse("x")
+
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(parse)
+    gc.set_threshold(100)
+    try:
+        assert list(imported_names("import a\n" * 500, ())) == [("a",)] * 500
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(parse)
+    assert gc.isenabled()
