@@ -23,13 +23,18 @@ def _product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 @cache
-def _works() -> bool:
-    """The operator is not public, and some builds lack it. MKL beats it at equal vector width."""
+def _pays() -> bool:
+    """MKL is the quicker at equal vector width, and stays if torch cannot name the processor."""
     if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
+    capabilities = getattr(torch.cpu, "get_capabilities", None)
+    return capabilities is not None and "Intel" not in capabilities().get("cpu_name", "")
+
+
+@cache
+def _works() -> bool:
+    """The operator is not public, and some builds lack it."""
     try:
-        if "Intel" in torch.cpu.get_capabilities().get("cpu_name", ""):
-            return False
         found = _product(torch.ones(2, 3), torch.ones(1, 3), torch.ones(1))
     except (AttributeError, RuntimeError, NotImplementedError):
         return False
@@ -38,5 +43,5 @@ def _works() -> bool:
 
 def quicken(network: nn.Module) -> None:
     for layer in network.modules():
-        if type(layer) is nn.Linear and _works():
+        if type(layer) is nn.Linear and _pays() and _works():
             layer.__class__ = QuickLinear
